@@ -1,0 +1,1 @@
+//! The stable interface between Outboard and its device plugins.
