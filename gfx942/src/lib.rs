@@ -1,0 +1,14 @@
+//! A decoder and interpreter for the machine code of AMD's gfx942 GPUs.
+//!
+//! The caller implements [`Memory`], describes a kernel dispatch with a [`Launch`], and calls
+//! [`Dispatch::run`] until it has finished or returns a [`Fault`].
+
+mod dispatch;
+mod fault;
+mod launch;
+mod memory;
+
+pub use dispatch::{Dispatch, Progress};
+pub use fault::{Fault, FaultKind};
+pub use launch::Launch;
+pub use memory::{Access, Memory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
