@@ -1,0 +1,67 @@
+//! Vendor toolkits from conda-forge. Without micromamba each is an [`Error::Skip`], except in CI.
+
+use crate::{Error, Result, run, store};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// CUDA 12.9, for `--cuda-path`. Stock LLVM 19 runs its cubins.
+pub fn cuda_12() -> Result<PathBuf> {
+    cuda("12.9")
+}
+
+/// CUDA 13.0, for `--cuda-path`. Stock LLVM 19 refuses its cubins.
+pub fn cuda_13() -> Result<PathBuf> {
+    cuda("13.0")
+}
+
+/// AMD's device libraries, for `--rocm-device-lib-path`.
+pub fn rocm_device_libs() -> Result<PathBuf> {
+    let prefix = store::folder("rocm-device-libs", |prefix| {
+        create(prefix, &["--no-deps", "rocm-device-libs=6.4.3"])
+    })?;
+    Ok(prefix.join("lib/amdgcn/bitcode"))
+}
+
+/// The prefix of ROCr 6.3.3, with `include/hsa/hsa.h` and `lib/libhsa-runtime64.so.1`.
+pub fn rocr() -> Result<PathBuf> {
+    store::folder("rocr-6.3.3", |prefix| {
+        create(prefix, &["rocr-runtime=6.3.3"])
+    })
+}
+
+fn cuda(version: &str) -> Result<PathBuf> {
+    store::folder(&format!("cuda-{version}"), |prefix| {
+        create(
+            prefix,
+            &[
+                &format!("cuda-version={version}"),
+                "cuda-nvcc-tools",
+                "cuda-nvvm-tools",
+                "cuda-cudart-dev",
+                "cuda-crt-dev_linux-64",
+            ],
+        )?;
+        // clang looks for the headers where NVIDIA's own installer puts them.
+        let headers = "targets/x86_64-linux/include";
+        Ok(symlink(headers, prefix.join("include"))?)
+    })
+}
+
+fn create(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let wanted = packages.join(" ");
+    let micromamba = store::on_path("micromamba").ok_or_else(|| {
+        Error::unavailable(format!("needs micromamba, for conda-forge's {wanted}"))
+    })?;
+    store::announce(&format!(
+        "installing from conda-forge into {}: {wanted}",
+        prefix.display()
+    ))?;
+    let _lock = store::lock("micromamba")?;
+    run(Command::new(micromamba)
+        .args(["create", "--quiet", "--yes", "--override-channels"])
+        .args(["--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(packages))?;
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! The one place that knows how to find, and to install, what development needs.
+//!
+//! Every function installs what it lacks on first use, and says so on stderr. All of them may be
+//! called from several threads and processes at once.
+
+pub mod apt;
+pub mod conda;
+mod error;
+pub mod llvm;
+mod recipe;
+mod store;
+mod workspace;
+
+pub use error::{Error, Result, run};
+pub use recipe::{Compiler, Language, Recipe, Target};
+pub use workspace::{dist, target_dir, workspace_root};

@@ -1,0 +1,88 @@
+//! LLVM's compilers, tools, stock runtimes and tests.
+
+use crate::{Error, Result, apt, store};
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Llvm {
+    V16 = 16,
+    /// The main version: the one whose libomp is installed, and that Outboard is compared with.
+    V19 = 19,
+    V22 = 22,
+}
+
+impl Llvm {
+    /// The folder with `clang`, `clang++`, `ld.lld`, `llvm-objdump`, `FileCheck` and the like.
+    pub fn bin(self) -> Result<PathBuf> {
+        Ok(self.prefix()?.join("bin"))
+    }
+
+    pub fn flang(self) -> Result<PathBuf> {
+        let flang = self.bin()?.join("flang-new");
+        if !flang.exists() {
+            apt::install(&[&format!("flang-{}", self as u8)])?;
+        }
+        Ok(flang)
+    }
+
+    /// The folder with LLVM's own `libomptarget` and device runtimes: first on `LD_LIBRARY_PATH`,
+    /// it runs a program on stock. For 16 and 19 it also has their `libomp`.
+    pub fn stock_runtime(self) -> Result<PathBuf> {
+        // The versions' libomp packages conflict, so only 19's is installed.
+        let packages: &[&str] = match self {
+            Self::V19 => return Ok(self.prefix()?.join("lib")),
+            Self::V16 => &["libomp-16-dev", "libomp5-16"],
+            Self::V22 => &["libomp-22-dev", "liboffload-22", "liboffload-22-dev"],
+        };
+        let major = self as u8;
+        let root = apt::unpacked(&format!("libomp-{major}"), packages)?;
+        Ok(root.join(format!("usr/lib/llvm-{major}/lib")))
+    }
+
+    /// The folder with `omp.h` and `omp-tools.h`.
+    pub fn openmp_headers(self) -> Result<PathBuf> {
+        let headers = format!("clang/{}/include", self as u8);
+        Ok(self.stock_runtime()?.join(headers))
+    }
+
+    fn prefix(self) -> Result<PathBuf> {
+        let major = self as u8;
+        // Each package, with a file that shows that it is there.
+        let mut needs = vec![
+            (format!("clang-{major}"), "bin/clang"),
+            (format!("clang-tools-{major}"), "bin/clang-linker-wrapper"),
+            (format!("lld-{major}"), "bin/ld.lld"),
+            (format!("llvm-{major}"), "bin/llvm-objcopy"),
+        ];
+        if self == Self::V19 {
+            needs.push(("llvm-19-tools".into(), "bin/FileCheck"));
+            needs.push(("libomp-19-dev".into(), "lib/libomptarget.so"));
+        }
+        let find = || {
+            let clang = store::on_path(&format!("clang-{major}"))?;
+            let prefix = clang.canonicalize().ok()?.ancestors().nth(2)?.to_owned();
+            let is_complete = needs.iter().all(|(_, file)| prefix.join(file).exists());
+            is_complete.then_some(prefix)
+        };
+        if let Some(prefix) = find() {
+            return Ok(prefix);
+        }
+        apt::install(&Vec::from_iter(needs.iter().map(|(name, _)| name.as_str())))?;
+        find().ok_or_else(|| {
+            Error::Failed(format!(
+                "clang-{major} is installed, but the one on PATH lacks its tools"
+            ))
+        })
+    }
+}
+
+/// The folder with `lit.py`, LLVM 19's test driver, and the Python package that it runs.
+pub fn lit() -> Result<PathBuf> {
+    Ok(Llvm::V19.prefix()?.join("build/utils/lit"))
+}
+
+/// LLVM 19's `offload/test`.
+pub fn offload_tests() -> Result<PathBuf> {
+    let path = "offload/test";
+    Ok(apt::source("llvm-19-source", "llvm-toolchain-19", path)?.join(path))
+}
