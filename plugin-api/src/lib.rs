@@ -1,1 +1,26 @@
 //! The stable interface between Outboard and its device plugins.
+//!
+//! A plugin is a shared library that exports one function, `outboard_plugin_entry`, which returns
+//! the C table in [`abi`]. That table is the interface, and its comments are the contract. C
+//! authors fill it by hand from `outboard_plugin.h`; Rust authors implement [`Plugin`] and the
+//! traits that it leads to, then call [`export_plugin!`].
+//!
+//! Plugins know nothing about OpenMP. They offer devices, memory, ordered queues, events, modules
+//! and launches. Caching, staging and argument checks happen above them.
+
+#![deny(missing_docs)]
+
+pub mod abi;
+mod error;
+#[doc(hidden)]
+pub mod export;
+mod text;
+mod traits;
+
+pub use abi::{
+    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Global, KernelInfo,
+    LaunchFlags, MemoryKind, PoolInfo,
+};
+pub use error::{Error, Result};
+pub use text::Text;
+pub use traits::{Device, Event, Import, Launch, Memory, Module, Plugin, Queue};

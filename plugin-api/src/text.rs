@@ -1,0 +1,48 @@
+//! The fixed-size strings inside the ABI's structs.
+
+use core::ffi::c_char;
+
+/// Reads and writes a NUL-terminated string in a fixed array, such as [`DeviceInfo::name`].
+///
+/// [`DeviceInfo::name`]: crate::DeviceInfo::name
+pub trait Text {
+    /// The text before the first NUL.
+    fn text(&self) -> String;
+    /// Stores as many whole characters as fit before a terminating NUL.
+    fn set_text(&mut self, text: &str);
+}
+
+impl<const N: usize> Text for [c_char; N] {
+    fn text(&self) -> String {
+        let bytes: Vec<u8> = self
+            .iter()
+            .map(|&c| c as u8)
+            .take_while(|&b| b != 0)
+            .collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn set_text(&mut self, text: &str) {
+        let length = (0..N)
+            .rev()
+            .find(|&end| text.is_char_boundary(end))
+            .unwrap_or(0);
+        for (slot, byte) in self.iter_mut().zip(text[..length].bytes().chain([0])) {
+            *slot = byte as c_char;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        let mut field: [c_char; 5] = [1; 5];
+        field.set_text("abcé");
+        assert_eq!(field.text(), "abc");
+        field.set_text("ab");
+        assert_eq!(field.text(), "ab");
+    }
+}
