@@ -45,7 +45,7 @@ extensible! {
     ModuleInfo = 32,
     KernelInfo = 24,
     LaunchInfo = 48,
-    PluginTable = 288,
+    PluginTable = 296,
 }
 
 const _: () = assert!(size_of::<Global>() == 16 && size_of::<ImportInfo>() == 16);
