@@ -57,10 +57,10 @@ pub(super) unsafe extern "C" fn release<T, Handle>(handle: *mut Handle) {
 
 /// A slice from C, where an empty one may be null.
 pub(super) unsafe fn slice<'a, T>(start: *const T, length: usize) -> &'a [T] {
-    // SAFETY: the table's caller vouches for `length` elements.
     if length == 0 {
         &[]
     } else {
+        // SAFETY: the table's caller vouches for `length` elements.
         unsafe { std::slice::from_raw_parts(start, length) }
     }
 }

@@ -10,8 +10,8 @@ pub(super) unsafe extern "C" fn recognizes_image<P: Plugin>(
     image: *const u8,
     bytes: usize,
 ) -> bool {
-    // SAFETY: the caller vouches for the image's extent.
     contain(false, || {
+        // SAFETY: the caller vouches for the image's extent.
         P::recognizes_image(unsafe { slice(image, bytes) })
     })
 }
@@ -167,8 +167,8 @@ pub(super) unsafe extern "C" fn is_pinned<D: Device>(
     host: *const c_void,
     bytes: usize,
 ) -> bool {
-    // SAFETY: the device is a live `D`.
     contain(false, || {
+        // SAFETY: the device is a live `D`.
         unsafe { &*device.cast::<D>() }.is_pinned(host.cast(), bytes)
     })
 }

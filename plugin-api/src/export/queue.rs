@@ -113,8 +113,8 @@ pub(super) unsafe extern "C" fn wait<D: Device>(
 }
 
 pub(super) unsafe extern "C" fn native<D: Device>(queue: *mut abi::Queue) -> *mut c_void {
-    // SAFETY: the queue is live.
     contain(core::ptr::null_mut(), || {
+        // SAFETY: the queue is live.
         unsafe { borrow::<D>(queue) }.native()
     })
 }
