@@ -72,6 +72,15 @@ impl Recipe {
         Ok(recipe)
     }
 
+    /// The same for another GPU of the same vendor, such as `sm_86` or `gfx90a`.
+    pub fn for_gpu(mut self, architecture: &str) -> Self {
+        const FLAG: &str = "--offload-arch=";
+        self.flags
+            .retain(|flag| !flag.to_string_lossy().starts_with(FLAG));
+        self.flags.push(format!("{FLAG}{architecture}").into());
+        self
+    }
+
     /// The command for `arguments`, which are sources and further flags.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>], output: &Path) -> Command {
         let mut command = Command::new(&self.program);
