@@ -1,0 +1,9 @@
+//! What the GPU plugins share. It is internal, and may change at any time.
+
+#![forbid(unsafe_code)]
+
+mod pins;
+mod wait;
+
+pub use pins::{Piece, PinDriver, PinTable};
+pub use wait::spin_then_block;

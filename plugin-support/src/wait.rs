@@ -1,0 +1,65 @@
+//! Waiting that is prompt for short work and idle for long work.
+
+use std::time::{Duration, Instant};
+
+use plugin_api::Result;
+
+/// Past this, giving way costs little beside the work, and lets threads that share a core proceed.
+const YIELD_AFTER: Duration = Duration::from_micros(100);
+
+/// Polls `done` for up to `patience`, and only then calls `block`, which sleeps until the end.
+///
+/// Only work that outlasts `patience` pays for a wake-up, so fifty times the wake-up's latency
+/// keeps its share under 2%.
+#[inline]
+pub fn spin_then_block(
+    patience: Duration,
+    mut done: impl FnMut() -> Result<bool>,
+    block: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if done()? {
+        return Ok(());
+    }
+    let start = Instant::now();
+    while !done()? {
+        match start.elapsed() {
+            waited if waited >= patience => return block(),
+            waited if waited >= YIELD_AFTER => std::thread::yield_now(),
+            _ => std::hint::spin_loop(),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use plugin_api::{Code, Error};
+
+    #[test]
+    fn short_work_never_blocks() {
+        let mut polls = 0;
+        let done = || {
+            polls += 1;
+            Ok(polls == 5)
+        };
+        spin_then_block(Duration::MAX, done, || panic!("blocked")).unwrap();
+        assert_eq!(polls, 5);
+    }
+
+    #[test]
+    fn long_work_blocks_once_patience_is_spent() {
+        let (start, patience) = (Instant::now(), Duration::from_millis(1));
+        let woken = Error::new(Code::FAILED, "woken");
+        let outcome = spin_then_block(patience, || Ok(false), || Err(woken.clone()));
+        assert_eq!(outcome, Err(woken));
+        assert!(start.elapsed() >= patience);
+    }
+
+    #[test]
+    fn a_failed_poll_ends_the_wait() {
+        let fault = Error::new(Code::DEVICE_FAULT, "fault");
+        let outcome = spin_then_block(Duration::MAX, || Err(fault.clone()), || panic!("blocked"));
+        assert_eq!(outcome, Err(fault));
+    }
+}
