@@ -1,0 +1,219 @@
+//! ELF files, checked to be whole.
+
+use std::ffi::CStr;
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
+
+use crate::{Error, MAX_NAME_BYTES, Machine, Result, check_size, range, string_at};
+
+/// A 64-bit little-endian ELF file whose every segment and section lies within its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Elf<'a> {
+    bytes: &'a [u8],
+    header: &'a FileHeader64<LE>,
+    segments: &'a [ProgramHeader64<LE>],
+    sections: SectionTable<'a, FileHeader64<LE>>,
+}
+
+/// An entry of a symbol table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    /// Its name, as mangled.
+    pub name: &'a CStr,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// Its value: an address in the loaded image, or in a cubin an offset in its section.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// False if another file must supply it.
+    pub defined: bool,
+    /// Whether its binding is other than local.
+    pub global: bool,
+    /// The `st_other` byte: visibility, and in a cubin the mark of a kernel.
+    pub other: u8,
+    section: u16,
+}
+
+/// What a symbol names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    /// Code.
+    Function,
+    /// A variable.
+    Object,
+    /// Any other `STT_*` value.
+    Other(u8),
+}
+
+impl<'a> Elf<'a> {
+    /// Checks that `bytes` are a whole ELF file. Padding may follow it.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        check_size(bytes)?;
+        if !bytes.starts_with(&elf::ELFMAG) {
+            return Err(Error::Not("an ELF file"));
+        }
+        if range(bytes, "the ELF header", 0, 64)?[4..6] != [elf::ELFCLASS64, elf::ELFDATA2LSB] {
+            return Err(Error::Not("a 64-bit little-endian ELF file"));
+        }
+        let header = FileHeader64::<LE>::parse(bytes)?;
+        let table = |part, offset, count: u16, entry: u16| {
+            range(bytes, part, offset, u64::from(count) * u64::from(entry))
+        };
+        let (count, entry) = (header.e_phnum(LE), header.e_phentsize(LE));
+        table("the segment table", header.e_phoff(LE), count, entry)?;
+        let (count, entry) = (header.e_shnum(LE), header.e_shentsize(LE));
+        table("the section table", header.e_shoff(LE), count, entry)?;
+
+        let segments = header.program_headers(LE, bytes)?;
+        let sections = header.sections(LE, bytes)?;
+        for (offset, length) in segments.iter().map(|segment| segment.file_range(LE)) {
+            if length > 0 {
+                range(bytes, "a segment", offset, length)?;
+            }
+        }
+        let this = Self {
+            bytes,
+            header,
+            segments,
+            sections,
+        };
+        for section in sections.iter() {
+            this.data(section)?;
+        }
+        Ok(this)
+    }
+
+    /// The whole file.
+    #[must_use]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The file header, for what this type does not offer.
+    #[must_use]
+    pub fn header(&self) -> &'a FileHeader64<LE> {
+        self.header
+    }
+
+    /// The program headers.
+    #[must_use]
+    pub fn segments(&self) -> &'a [ProgramHeader64<LE>] {
+        self.segments
+    }
+
+    /// The processor family.
+    #[must_use]
+    pub fn machine(&self) -> Machine {
+        self.header.e_machine(LE).into()
+    }
+
+    /// The `e_flags` word.
+    #[must_use]
+    pub fn flags(&self) -> u32 {
+        self.header.e_flags(LE)
+    }
+
+    /// The `EI_ABIVERSION` byte.
+    #[must_use]
+    pub fn abi_version(&self) -> u8 {
+        self.header.e_ident.abi_version
+    }
+
+    /// The contents of the first section with this name.
+    #[must_use]
+    pub fn section(&self, name: &str) -> Option<&'a [u8]> {
+        let index = self.header.shstrndx(LE, self.bytes).ok()?;
+        let names = self.section_at(index)?;
+        let named = |section: &&SectionHeader64<LE>| {
+            string_at(names, section.sh_name(LE).into(), name.len())
+                .is_some_and(|found| found.to_bytes() == name.as_bytes())
+        };
+        self.data(self.sections.iter().find(named)?).ok()
+    }
+
+    /// The named symbols of the full table, or of the dynamic one if the file is stripped.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
+        self.named_symbols(&[elf::SHT_SYMTAB, elf::SHT_DYNSYM])
+    }
+
+    /// The named symbols of the dynamic table: those that a loader sees.
+    pub fn dynamic_symbols(&self) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
+        self.named_symbols(&[elf::SHT_DYNSYM])
+    }
+
+    /// The defined symbol with this name. It searches the whole table.
+    #[must_use]
+    pub fn symbol(&self, name: &CStr) -> Option<Symbol<'a>> {
+        self.symbols()
+            .find(|symbol| symbol.defined && symbol.name == name)
+    }
+
+    /// A symbol's initial bytes, unless the file omits them because they are zero.
+    #[must_use]
+    pub fn contents(&self, symbol: &Symbol<'_>) -> Option<&'a [u8]> {
+        let section = self.sections.iter().nth(symbol.section.into())?;
+        let offset = symbol.address.checked_sub(section.sh_addr(LE))?;
+        range(self.data(section).ok()?, "a symbol", offset, symbol.bytes).ok()
+    }
+
+    /// Where in the file the `length` bytes are that a loader puts at `address`.
+    #[must_use]
+    pub fn file_offset(&self, address: u64, length: u64) -> Option<usize> {
+        let mut loaded = self
+            .segments
+            .iter()
+            .filter(|s| s.p_type(LE) == elf::PT_LOAD);
+        loaded.find_map(|segment| {
+            let within = address.checked_sub(segment.p_vaddr(LE))?;
+            let size = segment.p_filesz(LE);
+            (within < size && length <= size - within)
+                .then(|| (segment.p_offset(LE) + within) as usize)
+        })
+    }
+
+    fn data(&self, section: &SectionHeader64<LE>) -> Result<&'a [u8]> {
+        match section.file_range(LE) {
+            Some((offset, length @ 1..)) if section.sh_type(LE) != elf::SHT_NULL => {
+                range(self.bytes, "a section", offset, length)
+            }
+            _ => Ok(&[]),
+        }
+    }
+
+    fn section_at(&self, index: u32) -> Option<&'a [u8]> {
+        self.data(self.sections.iter().nth(index as usize)?).ok()
+    }
+
+    /// The entries and the names of the first symbol table of this type.
+    fn symbol_table(&self, kind: u32) -> Option<(&'a [Sym64<LE>], &'a [u8])> {
+        let table = self.sections.iter().find(|s| s.sh_type(LE) == kind)?;
+        let entries = table.data_as_array(LE, self.bytes).ok()?;
+        Some((entries, self.section_at(table.sh_link(LE))?))
+    }
+
+    /// The table ends at the first entry whose name is unterminated or too long.
+    fn named_symbols(&self, kinds: &[u32]) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
+        let table = kinds.iter().find_map(|&kind| self.symbol_table(kind));
+        let (entries, names) = table.unwrap_or_default();
+        let symbols = entries.iter().map_while(move |entry| {
+            Some(Symbol {
+                name: string_at(names, entry.st_name(LE).into(), MAX_NAME_BYTES)?,
+                kind: match entry.st_type() {
+                    elf::STT_FUNC => SymbolKind::Function,
+                    elf::STT_OBJECT => SymbolKind::Object,
+                    other => SymbolKind::Other(other),
+                },
+                address: entry.st_value(LE),
+                bytes: entry.st_size(LE),
+                defined: !entry.is_undefined(LE),
+                global: entry.st_bind() != elf::STB_LOCAL,
+                other: entry.st_other(),
+                section: entry.st_shndx(LE),
+            })
+        });
+        symbols.filter(|symbol| !symbol.name.is_empty())
+    }
+}
