@@ -38,7 +38,7 @@ pub fn install(packages: &[&str]) -> Result<()> {
 /// The store's folder `name`, holding the files of `packages` and nothing that they depend on.
 /// This is the way to have packages that conflict with installed ones.
 pub fn unpacked(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    store::folder(name, |folder| {
+    store::cached_folder(name, |folder| {
         require_apt(packages)?;
         store::announce(&format!(
             "unpacking into {}: {}",
@@ -66,7 +66,7 @@ pub fn unpacked(name: &str, packages: &[&str]) -> Result<PathBuf> {
 /// The store's folder `name`, holding the folder `path` of a source package's upstream tarball,
 /// under that same path.
 pub fn source(name: &str, package: &str, path: &str) -> Result<PathBuf> {
-    store::folder(name, |folder| {
+    store::cached_folder(name, |folder| {
         require_apt(&[package])?;
         store::announce(&format!(
             "unpacking into {}: {path} of the source package {package}",

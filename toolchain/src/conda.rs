@@ -17,7 +17,7 @@ pub fn cuda_13() -> Result<PathBuf> {
 
 /// AMD's device libraries, for `--rocm-device-lib-path`.
 pub fn rocm_device_libs() -> Result<PathBuf> {
-    let prefix = store::folder("rocm-device-libs", |prefix| {
+    let prefix = store::cached_folder("rocm-device-libs", |prefix| {
         create(prefix, &["--no-deps", "rocm-device-libs=6.4.3"])
     })?;
     Ok(prefix.join("lib/amdgcn/bitcode"))
@@ -25,13 +25,13 @@ pub fn rocm_device_libs() -> Result<PathBuf> {
 
 /// The prefix of ROCr 6.3.3, with `include/hsa/hsa.h` and `lib/libhsa-runtime64.so.1`.
 pub fn rocr() -> Result<PathBuf> {
-    store::folder("rocr-6.3.3", |prefix| {
+    store::cached_folder("rocr-6.3.3", |prefix| {
         create(prefix, &["rocr-runtime=6.3.3"])
     })
 }
 
 fn cuda(version: &str) -> Result<PathBuf> {
-    store::folder(&format!("cuda-{version}"), |prefix| {
+    store::cached_folder(&format!("cuda-{version}"), |prefix| {
         create(
             prefix,
             &[

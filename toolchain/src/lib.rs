@@ -13,4 +13,5 @@ mod workspace;
 
 pub use error::{Error, Result, run};
 pub use recipe::{Compiler, Language, Recipe, Target};
+pub use store::cached_folder;
 pub use workspace::{dist, target_dir, workspace_root};

@@ -22,8 +22,8 @@ pub fn lock(name: &str) -> Result<File> {
     Ok(file)
 }
 
-/// The folder `name`, which `create` makes unless an earlier call finished doing so.
-pub fn folder(name: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+/// The folder `name` among the downloads, which `create` makes unless an earlier call finished doing so.
+pub fn cached_folder(name: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = root()?.join(name);
     let complete = folder.join(".complete");
     let _lock = lock(name)?;

@@ -6,10 +6,13 @@ mod device;
 mod dist;
 mod files;
 mod process;
+mod runtimes;
 mod test;
+mod upstream;
 
 use anyhow::Result;
 use clap::Parser;
+use std::process::ExitCode;
 
 /// Builds, tests, measures and packs Outboard
 #[derive(Parser)]
@@ -23,16 +26,23 @@ enum Task {
     Demo,
     /// Run every test
     Test(test::Options),
+    /// Run LLVM 19's own tests on Outboard and on the stock runtime
+    Upstream(upstream::Options),
+    #[command(hide = true)]
+    CompileCached(upstream::compile::Options),
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     match Task::parse() {
         Task::Setup => {
             toolchain::llvm::Llvm::V19.bin()?;
-            Ok(toolchain::apt::install(&["shellcheck"])?)
+            toolchain::apt::install(&["shellcheck"])?;
         }
-        Task::Dist => dist::build().map(|dist| println!("{}", dist.display())),
-        Task::Demo => demo::run(),
-        Task::Test(options) => test::run(&options),
+        Task::Dist => println!("{}", dist::build()?.display()),
+        Task::Demo => demo::run()?,
+        Task::Test(options) => test::run(&options)?,
+        Task::Upstream(options) => upstream::run(&options)?,
+        Task::CompileCached(options) => return upstream::compile::run(&options),
     }
+    Ok(ExitCode::SUCCESS)
 }

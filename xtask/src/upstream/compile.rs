@@ -1,0 +1,147 @@
+//! The compiler that lit calls: clang or flang behind a cache.
+//!
+//! Each test is thus compiled once for both runtimes, and a machine without clang can replay the
+//! suite. No path of this machine is part of a key, or needed by a cached program.
+
+use super::{Device, Suite};
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs, io};
+use toolchain::conda;
+use toolchain::llvm::Llvm;
+
+/// What lit is given in place of folders that only the real compiler needs.
+pub const LLVM_LIB: &str = "@llvm-lib";
+pub const CUDA_PATH: &str = "@cuda";
+
+const NO_PRINTF: &str = include_str!("../../upstream/no_printf.c");
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A `Suite`, as JSON
+    suite: PathBuf,
+    compiler: String,
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+/// What a compiler said. Tests match its remarks, and a failure is as repeatable as a success.
+#[derive(Serialize, Deserialize)]
+struct Transcript {
+    success: bool,
+    stderr: String,
+}
+
+/// Installs the device's toolchain, and returns the cache of what this version of it makes.
+pub fn cache_for(device: Device) -> Result<PathBuf> {
+    let clang = Llvm::V19.bin()?.join("clang");
+    let mut hasher = DefaultHasher::new();
+    toolchain::run(Command::new(&clang).arg("--version"))?.hash(&mut hasher);
+    match device {
+        Device::Cpu => {}
+        Device::Gfx942 => (Llvm::V19.flang()?, NO_PRINTF).hash(&mut hasher),
+        Device::Sm90 => conda::cuda_12()?.hash(&mut hasher),
+    }
+    let name = format!("upstream-{}-{:016x}", device.name(), hasher.finish());
+    Ok(toolchain::cached_folder(&name, |cache| {
+        fs::create_dir(cache)?;
+        if device == Device::Gfx942 {
+            fs::write(cache.join("no_printf.c"), NO_PRINTF)?;
+            toolchain::run(
+                Command::new(&clang)
+                    .args(["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"])
+                    .args(["-O2", "-c", "-emit-llvm", "no_printf.c"])
+                    .current_dir(cache),
+            )?;
+        }
+        Ok(())
+    })?)
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let suite: Suite = serde_json::from_slice(&fs::read(&options.suite)?)?;
+    let here = format!("{}/", env::current_dir()?.display());
+    // Paths stay relative, since a program records those of the libraries that it links.
+    let arguments: Vec<String> = (options.arguments.iter())
+        .filter(|argument| !argument.starts_with("-Wl,-rpath,"))
+        .map(|argument| argument.replace(&here, ""))
+        .collect();
+    let output = arguments.windows(2).rfind(|pair| pair[0] == "-o");
+    let output = &output.context("the command has no -o")?[1];
+
+    let mut hasher = DefaultHasher::new();
+    options.compiler.hash(&mut hasher);
+    for argument in &arguments {
+        match Path::new(argument).strip_prefix(&suite.tests) {
+            Ok(test) => test.hash(&mut hasher),
+            Err(_) if argument == output => output.hash(&mut hasher),
+            Err(_) => (argument, fs::read(argument).ok()).hash(&mut hasher),
+        }
+    }
+    let entry = suite.cache.join(format!("{:016x}", hasher.finish()));
+
+    if !entry.exists() {
+        if !suite.has_compilers {
+            bail!("this command was not prebuilt, and there is no compiler here");
+        }
+        let result = real_command(&suite, &options.compiler, &arguments)?.output()?;
+        let transcript = Transcript {
+            success: result.status.success(),
+            stderr: String::from_utf8_lossy(&result.stderr).into_owned(),
+        };
+        if result.status.code().is_none() {
+            bail!("the compiler was killed ({})", result.status);
+        }
+        store(&entry, &transcript, output)?;
+    }
+    let transcript: Transcript = serde_json::from_slice(&fs::read(entry.join("transcript.json"))?)?;
+    if transcript.success {
+        fs::copy(entry.join("output"), output)?;
+    }
+    // Whoever reads our stderr may have stopped listening.
+    let _ = io::stderr().write_all(transcript.stderr.as_bytes());
+    Ok(ExitCode::from(u8::from(!transcript.success)))
+}
+
+fn real_command(suite: &Suite, compiler: &str, arguments: &[String]) -> Result<Command> {
+    let lib = Llvm::V19.stock_runtime()?.display().to_string();
+    let cuda = match suite.device {
+        Device::Sm90 => conda::cuda_12()?.display().to_string(),
+        _ => String::new(),
+    };
+    let mut command = Command::new(suite.tools.join(compiler));
+    command.env_remove("LD_LIBRARY_PATH");
+    command.args(arguments.iter().map(|argument| {
+        argument
+            .replace(&format!("{LLVM_LIB}/DeviceRTL"), LLVM_LIB)
+            .replace(LLVM_LIB, &lib)
+            .replace(CUDA_PATH, &cuda)
+    }));
+    if suite.device == Device::Gfx942 && !arguments.iter().any(|argument| argument == "-c") {
+        let printf = suite.cache.join("no_printf.bc");
+        // Linking for AMD below -O2 crashes clang 19.
+        command.arg("-Wl,--opt-level=O2").arg(format!(
+            "-Wl,--bitcode-library=openmp-amdgcn-amd-amdhsa-gfx942={}",
+            printf.display()
+        ));
+    }
+    Ok(command)
+}
+
+fn store(entry: &Path, transcript: &Transcript, output: &str) -> Result<()> {
+    let new = tempfile::tempdir_in(entry.parent().context("an entry is in a cache")?)?;
+    let json = serde_json::to_vec(transcript)?;
+    fs::write(new.path().join("transcript.json"), json)?;
+    if transcript.success {
+        fs::copy(output, new.path().join("output"))?;
+    }
+    match fs::rename(&new, entry) {
+        // Another run of the suite got there first.
+        Err(_) if entry.exists() => Ok(()),
+        result => Ok(result?),
+    }
+}

@@ -1,0 +1,159 @@
+//! Configures lit as LLVM's build would, and runs it.
+
+use super::compile::{CUDA_PATH, LLVM_LIB};
+use super::{Device, Suite};
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The longest that one program may run.
+const TIME_LIMIT_SECONDS: u32 = 60;
+
+/// Shows that programs reach the device. Most tests would also pass by falling back to the host.
+pub const CANARY: &str = "offloading/offloading_success.c";
+
+#[derive(Clone, Copy)]
+pub enum Run<'a> {
+    /// Programs find their libraries in these folders.
+    With(&'a [PathBuf]),
+    CompileOnly,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+pub enum Outcome {
+    #[serde(rename = "PASS", alias = "XPASS")]
+    Passed,
+    #[serde(rename = "UNSUPPORTED")]
+    Unsupported,
+    #[serde(rename = "EXCLUDED")]
+    Excluded,
+    #[serde(other)]
+    Failed,
+}
+
+/// By the test's path within the suite.
+pub type Outcomes = BTreeMap<String, Outcome>;
+
+impl Suite {
+    /// lit works in a folder named like `log`, where the programs stay for debugging.
+    pub(super) fn run_lit(&self, run: Run, filter: Option<&str>, log: &Path) -> Result<Outcomes> {
+        #[derive(Deserialize)]
+        struct Results {
+            tests: Vec<Test>,
+        }
+        #[derive(Deserialize)]
+        struct Test {
+            name: String,
+            code: Outcome,
+        }
+
+        let work = log.with_extension("");
+        if work.exists() {
+            fs::remove_dir_all(&work)?;
+        }
+        fs::create_dir_all(&work)?;
+        fs::write(work.join("lit.site.cfg"), self.site_config(run, &work)?)?;
+        let results = work.join("results.json");
+        let log = File::create(log)?;
+        // The exit status only says that some test failed, which the results say better.
+        Command::new("python3")
+            .arg("-B")
+            .arg(self.lit.join("lit.py"))
+            .args(["--verbose", "--skip-test-time-recording", "--output"])
+            .args([&results, &work])
+            .args(filter.map(|filter| format!("--filter={filter}|{CANARY}$")))
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .status()?;
+        let results: Results = serde_json::from_slice(&fs::read(results)?)?;
+        let tests = results.tests.into_iter();
+        Ok(tests
+            .filter(|test| test.code != Outcome::Excluded)
+            .filter_map(|test| Some((test.name.rsplit(" :: ").next()?.to_owned(), test.code)))
+            .collect())
+    }
+
+    /// Sets each field of the suite's `lit.site.cfg.in`. JSON's strings and lists are also Python's.
+    fn site_config(&self, run: Run, work: &Path) -> Result<String> {
+        let (target, architecture) = match self.device {
+            Device::Cpu => ("x86_64-pc-linux-gnu", ""),
+            Device::Gfx942 => ("amdgcn-amd-amdhsa", " --offload-arch=gfx942"),
+            Device::Sm90 => ("nvptx64-nvidia-cuda", " --offload-arch=sm_90"),
+        };
+        let suite = work.join("suite.json");
+        fs::write(&suite, serde_json::to_vec(self)?)?;
+        let xtask = std::env::current_exe()?;
+        let compiler = |name| {
+            let (xtask, suite) = (xtask.display(), suite.display());
+            format!("{xtask} compile-cached {suite} {name} --")
+        };
+        let (libraries, launcher, file_check, not) = match run {
+            Run::With(libraries) => (
+                std::env::join_paths(libraries)?,
+                format!("timeout --kill-after=5 {TIME_LIMIT_SECONDS}"),
+                self.tools.join("FileCheck"),
+                self.tools.join("not"),
+            ),
+            Run::CompileOnly => ("".into(), "true".into(), "true".into(), "true".into()),
+        };
+        let fields = json!({
+            "bin_llvm_tools_dir": self.tools,
+            "test_c_compiler": compiler("clang"),
+            "test_cxx_compiler": compiler("clang++"),
+            // Every Fortran test asks for an AMD GPU.
+            "test_fortran_compiler":
+                if self.device == Device::Gfx942 { compiler("flang-new") } else { String::new() },
+            "test_compiler_features": ["clang", "clang-19"],
+            "test_openmp_flags": format!("-fopenmp -pthread{architecture}"),
+            "test_extra_flags": "",
+            "cuda_path": CUDA_PATH,
+            "cuda_libdir": "",
+            "cuda_test_arch": "90",
+            "amdgpu_test_arch": "gfx942",
+            "libomptarget_obj_root": work,
+            "library_dir": LLVM_LIB,
+            "llvm_library_dir": LLVM_LIB,
+            "llvm_library_intdir": LLVM_LIB,
+            "llvm_lib_directory": LLVM_LIB,
+            "omp_host_rtl_directory": LLVM_LIB,
+            "omp_header_directory": self.tests,
+            "operating_system": "Linux",
+            "libomptarget_all_targets": [
+                "aarch64-unknown-linux-gnu", "amdgcn-amd-amdhsa", "nvptx64-nvidia-cuda",
+                "powerpc64le-ibm-linux-gnu", "powerpc64-ibm-linux-gnu", "s390x-ibm-linux-gnu",
+                "x86_64-pc-linux-gnu",
+            ],
+            "libomptarget_current_target": target,
+            "libomptarget_filecheck": file_check,
+            "libomptarget_not": not,
+            "libomptarget_debug": 0,
+            "has_libomptarget_ompt": 1,
+            "libomptarget_has_libc": 0,
+        });
+        let environment = json!({
+            "LD_LIBRARY_PATH": libraries.to_string_lossy(),
+            "IS_APU": "0",
+            // libomp caps teams by the number of cores, and some tests count on more.
+            "KMP_TEAMS_THREAD_LIMIT": "256",
+        });
+        let mut config = format!("config.environment.update({environment})\n");
+        for (field, value) in fields.as_object().into_iter().flatten() {
+            writeln!(config, "config.{field} = {value}")?;
+        }
+        let main = json!(self.tests.join("lit.cfg"));
+        writeln!(config, "lit_config.load_config(config, {main})")?;
+        // lit's own time limit needs psutil, which Python does not come with.
+        writeln!(
+            config,
+            "config.substitutions = [(name, text.replace('%t', '{launcher} %t') \
+             if name.startswith('%libomptarget-run') else text) \
+             for name, text in config.substitutions]"
+        )?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,114 @@
+//! `cargo xtask upstream`: LLVM 19's `offload/test`, unedited, on Outboard and on stock.
+
+pub mod compile;
+mod lit;
+mod report;
+
+use crate::runtimes::Runtimes;
+use anyhow::{Context, Result};
+use lit::Run;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use toolchain::llvm::{self, Llvm};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, default_value = "cpu")]
+    pub device: Device,
+    /// Compile the tests for later runs, and run none
+    #[arg(long)]
+    pub compile_only: bool,
+    /// Run only the tests whose paths match this regular expression
+    pub filter: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+pub enum Device {
+    Cpu,
+    /// On the simulator
+    Gfx942,
+    /// On a real NVIDIA GPU
+    #[value(name = "sm_90")]
+    Sm90,
+}
+
+impl Device {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gfx942 => "gfx942",
+            Self::Sm90 => "sm_90",
+        }
+    }
+}
+
+/// The suite for one device, and the tools that run it.
+#[derive(Serialize, Deserialize)]
+pub struct Suite {
+    pub device: Device,
+    /// LLVM's `offload/test`.
+    pub tests: PathBuf,
+    /// The folder with `lit.py`.
+    pub lit: PathBuf,
+    /// The folder with `FileCheck` and `not`.
+    pub tools: PathBuf,
+    /// The results of compiling, shared by both runtimes and by later runs.
+    pub cache: PathBuf,
+    /// False in a pack, where all must come from the cache.
+    pub has_compilers: bool,
+}
+
+impl Suite {
+    pub fn of_checkout(device: Device) -> Result<Self> {
+        Ok(Self {
+            device,
+            tests: llvm::offload_tests()?,
+            lit: llvm::lit()?,
+            tools: Llvm::V19.bin()?,
+            cache: compile::cache_for(device)?,
+            has_compilers: true,
+        })
+    }
+
+    /// Runs the tests on both runtimes and prints how they compare. Fails on an unlisted difference.
+    pub fn compare(&self, runtimes: &Runtimes, filter: Option<&str>, work: &Path) -> Result<()> {
+        let mut libraries = vec![runtimes.stock.clone()];
+        if self.device == Device::Gfx942 {
+            libraries.insert(0, runtimes.dist.join("lib/simulator"));
+        }
+        let run = |name: &str, libraries: &[PathBuf]| {
+            let log = work.join(format!("{}-{name}.log", self.device.name()));
+            eprintln!(
+                "Running LLVM's tests on {name}; the log is {}",
+                log.display()
+            );
+            self.run_lit(Run::With(libraries), filter, &log)
+                .with_context(|| format!("lit failed: see {}", log.display()))
+        };
+        let stock = run("stock", &libraries)?;
+        libraries.insert(0, runtimes.dist.join("lib"));
+        let outboard = run("outboard", &libraries)?;
+        report::compare(self.device, &stock, &outboard)
+    }
+
+    /// Fills the cache without running any program.
+    pub fn compile(&self, filter: Option<&str>) -> Result<()> {
+        let device = self.device.name();
+        eprintln!("Compiling LLVM's tests for {device}");
+        let log = work_folder().join(format!("{device}-compile.log"));
+        self.run_lit(Run::CompileOnly, filter, &log).map(drop)
+    }
+}
+
+pub fn work_folder() -> PathBuf {
+    toolchain::target_dir().join("upstream")
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let suite = Suite::of_checkout(options.device)?;
+    let filter = options.filter.as_deref();
+    if options.compile_only {
+        return suite.compile(filter);
+    }
+    suite.compare(&Runtimes::of_checkout()?, filter, &work_folder())
+}

@@ -1,0 +1,116 @@
+//! Holds Outboard's outcomes against stock's and against the list of known differences.
+
+use super::Device;
+use super::lit::{CANARY, Outcome, Outcomes};
+use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+
+const DIFFERENCES: &str = include_str!("../../upstream/differences.txt");
+
+/// Prints the counts side by side and each difference. Fails unless all are as listed.
+pub fn compare(device: Device, stock: &Outcomes, outboard: &Outcomes) -> Result<()> {
+    let label = match device {
+        Device::Gfx942 => "gfx942 (simulated)",
+        _ => device.name(),
+    };
+    println!("\n| {label:18} | passed | failed | unsupported |\n|---|---:|---:|---:|");
+    for (runtime, outcomes) in [("stock LLVM 19", stock), ("Outboard", outboard)] {
+        let [passed, failed, unsupported] =
+            [Outcome::Passed, Outcome::Failed, Outcome::Unsupported]
+                .map(|wanted| outcomes.values().filter(|&&had| had == wanted).count());
+        println!("| {runtime:18} | {passed:6} | {failed:6} | {unsupported:11} |");
+    }
+    println!();
+
+    let listed = listed(DIFFERENCES, device)?;
+    let mut surprises = 0;
+    for (test, &ours) in outboard {
+        let theirs = stock.get(test).copied().unwrap_or(Outcome::Failed);
+        if let Some((remark, is_surprise)) = judge(theirs, ours, listed.get(test.as_str()).copied())
+        {
+            println!("{test}: {remark}");
+            surprises += usize::from(is_surprise);
+        }
+    }
+    for (runtime, outcomes) in [("stock", stock), ("Outboard", outboard)] {
+        ensure!(
+            outcomes.get(CANARY) == Some(&Outcome::Passed),
+            "{runtime} does not reach the device ({CANARY} fails), so these counts mean nothing"
+        );
+    }
+    ensure!(
+        surprises == 0,
+        "{surprises} tests on {label} are not as xtask/upstream/differences.txt says"
+    );
+    let passed = |outcomes: &Outcomes| outcomes.values().filter(|&&o| o == Outcome::Passed).count();
+    let (ours, theirs) = (passed(outboard), passed(stock));
+    println!("On {label} Outboard passes {ours} and stock {theirs}, with no unlisted difference.");
+    Ok(())
+}
+
+/// What there is to say about one test, and whether it fails the run.
+fn judge(stock: Outcome, outboard: Outcome, reason: Option<&str>) -> Option<(String, bool)> {
+    use Outcome::{Failed, Passed};
+    Some(match (stock, outboard, reason) {
+        (_, Passed, Some(_)) => ("LISTED, but it passes now".into(), true),
+        (Passed, Failed, None) => ("FAILS, and passes on stock".into(), true),
+        (Passed, Failed, Some(reason)) => (format!("fails, as listed: {reason}"), false),
+        (Failed, Passed, None) => ("passes, and fails on stock".into(), false),
+        (Failed, Failed, _) => ("fails on both".into(), false),
+        _ => return None,
+    })
+}
+
+/// The reason for each test that `list` names for `device`.
+fn listed(list: &str, device: Device) -> Result<BTreeMap<&str, &str>> {
+    let mut listed = BTreeMap::new();
+    for line in list.lines().map(str::trim) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let fields = line.split_once(' ').and_then(|(devices, rest)| {
+            let (test, reason) = rest.trim_start().split_once(' ')?;
+            Some((devices, test, reason.trim_start()))
+        });
+        let (devices, test, reason) =
+            fields.with_context(|| format!("expected devices, a test and a reason: {line}"))?;
+        if devices.split(',').any(|name| name == device.name()) {
+            listed.insert(test, reason);
+        }
+    }
+    Ok(listed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::{Failed, Passed};
+    use super::*;
+
+    #[test]
+    fn only_unlisted_failures_and_stale_entries_fail_the_run() {
+        let fails = |stock, ours, reason| judge(stock, ours, reason).is_some_and(|(_, bad)| bad);
+        assert!(fails(Passed, Failed, None));
+        assert!(fails(Passed, Passed, Some("reason")));
+        assert!(!fails(Passed, Failed, Some("reason")));
+        assert!(!fails(Failed, Failed, None));
+        assert!(!fails(Failed, Passed, None));
+    }
+
+    #[test]
+    fn entries_apply_to_their_devices_and_need_a_reason() {
+        let list = "# comment\ngfx942,sm_90  jit/a.c   no JIT here\n";
+        assert_eq!(
+            listed(list, Device::Sm90).unwrap()["jit/a.c"],
+            "no JIT here"
+        );
+        assert!(listed(list, Device::Cpu).unwrap().is_empty());
+        assert!(listed("cpu jit/a.c", Device::Cpu).is_err());
+    }
+
+    #[test]
+    fn a_run_that_never_reached_the_device_fails() {
+        let outcomes = |canary| Outcomes::from([(CANARY.to_owned(), canary)]);
+        assert!(compare(Device::Cpu, &outcomes(Passed), &outcomes(Passed)).is_ok());
+        assert!(compare(Device::Cpu, &outcomes(Failed), &outcomes(Failed)).is_err());
+    }
+}
