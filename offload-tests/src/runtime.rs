@@ -1,0 +1,71 @@
+//! The offload runtimes that a program can be started on.
+
+use crate::build::Binaries;
+use crate::device::Device;
+use crate::variant::Variant;
+use clap::ValueEnum;
+use std::env;
+use std::ffi::OsString;
+use toolchain::{Error, Result};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Runtime {
+    /// `outboard run`, from the dist tree.
+    #[default]
+    Outboard,
+    /// LLVM's own, of the compiler's version. Prebuilt programs find it on LD_LIBRARY_PATH.
+    Stock,
+}
+
+/// What goes around a program to run it on one runtime and device.
+pub struct Launch {
+    /// The words before the program's name.
+    pub prefix: Vec<OsString>,
+    pub env: Vec<(&'static str, OsString)>,
+}
+
+impl Runtime {
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Outboard => "outboard",
+            Self::Stock => "stock",
+        }
+    }
+
+    pub fn launch(self, variant: &Variant, binaries: &Binaries) -> Result<Launch> {
+        let is_simulated = variant.device == Device::Simulator;
+        let mut prefix: Vec<OsString> = Vec::new();
+        let mut env = vec![("OFFLOAD_TESTS_DEVICE", variant.device.tag().into())];
+        let mut libraries = Vec::new();
+        match self {
+            Self::Outboard => {
+                prefix.extend([toolchain::dist()?.join("bin/outboard").into(), "run".into()]);
+                if is_simulated {
+                    prefix.extend(["--simulate".into(), "gfx942".into()]);
+                }
+                prefix.push("--".into());
+            }
+            Self::Stock => {
+                if is_simulated {
+                    libraries.push(toolchain::dist()?.join("lib/simulator"));
+                }
+                if let Binaries::Compiled = binaries {
+                    libraries.push(variant.llvm.stock_runtime()?);
+                }
+                if variant.device == Device::Host {
+                    // With libomp's helper threads, stock aborts in `nowait` regions on the CPU.
+                    env.push(("LIBOMP_USE_HIDDEN_HELPER_TASK", "0".into()));
+                }
+            }
+        }
+        if let Some(inherited) = env::var_os("LD_LIBRARY_PATH") {
+            libraries.extend(env::split_paths(&inherited));
+        }
+        if let Binaries::Prebuilt(pack) = binaries {
+            libraries.push(pack.join("lib"));
+        }
+        let path = env::join_paths(libraries).map_err(|error| Error::Failed(error.to_string()))?;
+        env.push(("LD_LIBRARY_PATH", path));
+        Ok(Launch { prefix, env })
+    }
+}
