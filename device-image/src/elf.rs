@@ -34,6 +34,8 @@ pub struct Symbol<'a> {
     pub global: bool,
     /// The `st_other` byte: visibility, and in a cubin the mark of a kernel.
     pub other: u8,
+    /// Where in the file its entry of the table is.
+    pub entry_offset: usize,
     section: u16,
 }
 
@@ -198,6 +200,7 @@ impl<'a> Elf<'a> {
     fn named_symbols(&self, kinds: &[u32]) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
         let table = kinds.iter().find_map(|&kind| self.symbol_table(kind));
         let (entries, names) = table.unwrap_or_default();
+        let file = self.bytes.as_ptr().addr();
         let symbols = entries.iter().map_while(move |entry| {
             Some(Symbol {
                 name: string_at(names, entry.st_name(LE).into(), MAX_NAME_BYTES)?,
@@ -211,6 +214,7 @@ impl<'a> Elf<'a> {
                 defined: !entry.is_undefined(LE),
                 global: entry.st_bind() != elf::STB_LOCAL,
                 other: entry.st_other(),
+                entry_offset: std::ptr::from_ref(entry).addr() - file,
                 section: entry.st_shndx(LE),
             })
         });

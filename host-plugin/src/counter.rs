@@ -1,0 +1,80 @@
+//! A number that one thread raises and any thread can wait for.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use plugin_support::spin_then_block;
+
+use crate::lock;
+
+/// A few times the cost of a wake-up, and no more: a waiter takes its core from the kernel.
+const PATIENCE: Duration = Duration::from_micros(50);
+/// After this many polls a waiter gives way, in case the thread that it waits for shares its core.
+const EAGER_POLLS: u32 = 64;
+const NOBODY: u64 = u64::MAX;
+
+/// It has its cache lines to itself, since another core polls it.
+#[repr(align(128))]
+pub struct Counter {
+    value: AtomicU64,
+    /// The least value that a sleeper waits for. A sleeper writes this and then reads `value`, and
+    /// `raise` does the reverse, all in one total order, so one of them sees the other.
+    wanted: AtomicU64,
+    sleep: Mutex<()>,
+    wake: Condvar,
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self {
+            value: AtomicU64::new(0),
+            wanted: AtomicU64::new(NOBODY),
+            sleep: Mutex::new(()),
+            wake: Condvar::new(),
+        }
+    }
+}
+
+impl Counter {
+    #[inline]
+    pub fn has_reached(&self, value: u64) -> bool {
+        self.value.load(Acquire) >= value
+    }
+
+    pub fn raise(&self, value: u64) {
+        self.value.store(value, SeqCst);
+        if value >= self.wanted.load(SeqCst) {
+            let asleep = lock(&self.sleep);
+            self.wanted.store(NOBODY, SeqCst);
+            drop(asleep);
+            self.wake.notify_all();
+        }
+    }
+
+    pub fn wait_for(&self, value: u64) {
+        let mut polls = 0;
+        let poll = || {
+            polls += 1;
+            if polls > EAGER_POLLS {
+                std::thread::yield_now();
+            }
+            Ok(self.has_reached(value))
+        };
+        let sleep = || {
+            let too_low = |(): &mut ()| {
+                if self.has_reached(value) {
+                    return false;
+                }
+                self.wanted.fetch_min(value, SeqCst);
+                self.value.load(SeqCst) < value
+            };
+            let woken = self.wake.wait_while(lock(&self.sleep), too_low);
+            drop(woken.unwrap_or_else(PoisonError::into_inner));
+            Ok(())
+        };
+        // Neither step can fail.
+        let _ = spin_then_block(PATIENCE, poll, sleep);
+    }
+}

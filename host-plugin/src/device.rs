@@ -1,0 +1,150 @@
+//! Lists, describes and opens the devices.
+
+use std::ffi::{CStr, OsStr};
+
+use device_image::{Format, Machine};
+use plugin_api::{
+    Code, Device, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Import, MemoryKind,
+    Plugin, PoolInfo, Result, Text,
+};
+
+use crate::event::HostEvent;
+use crate::module::HostModule;
+use crate::queue::HostQueue;
+use crate::thread::{self, Stack};
+use crate::{image, memory};
+
+const COUNT_VARIABLE: &str = "OUTBOARD_HOST_DEVICES";
+/// As many as LLVM's runtime has, which programs and test suites have come to expect.
+const DEFAULT_COUNT: u32 = 4;
+const MAX_COUNT: u32 = 1024;
+
+pub struct HostPlugin {
+    count: u32,
+    /// What all the devices have in common.
+    info: DeviceInfo,
+}
+
+pub struct HostDevice {
+    stack: Stack,
+}
+
+impl Plugin for HostPlugin {
+    const NAME: &'static CStr = c"host";
+    type Device = HostDevice;
+
+    fn recognizes_image(image: &[u8]) -> bool {
+        device_image::classify(image) == Format::Elf(Machine::X86_64)
+    }
+
+    fn open() -> Result<Self> {
+        let count = device_count(std::env::var_os(COUNT_VARIABLE).as_deref())?;
+        let mut info = DeviceInfo::default();
+        info.kind = DeviceKind::CPU;
+        info.flags =
+            DeviceFlags::UNIFIED_MEMORY | DeviceFlags::DIRECT_COPIES | DeviceFlags::INTEGRATED;
+        info.name.set_text(&processor_name());
+        info.architecture.set_text(&Machine::X86_64.to_string());
+        info.memory_bytes = memory::capacity();
+        info.compute_units = thread::process_affinity().count().max(1);
+        info.max_threads_per_dimension = 1;
+        info.threads_per_unit = 1;
+        info.warp_size = 1;
+        info.max_block_threads = 1;
+        info.max_block = [1; 3];
+        info.max_grid = [1; 3];
+        Ok(Self { count, info })
+    }
+
+    fn device_count(&self) -> u32 {
+        self.count
+    }
+
+    fn describe_device(&self, index: u32) -> Result<DeviceInfo> {
+        let mut info = self.info;
+        info.uid.set_text(&format!("host-{index}"));
+        Ok(info)
+    }
+
+    fn pools(&self, _: u32) -> Result<Vec<PoolInfo>> {
+        let mut pool = PoolInfo::default();
+        pool.kinds = MemoryKind::DEVICE.0 | MemoryKind::HOST.0 | MemoryKind::SHARED.0;
+        pool.bytes = self.info.memory_bytes;
+        pool.name.set_text("system memory");
+        Ok(vec![pool])
+    }
+
+    fn check_image(&self, _: u32, image: &[u8]) -> Result<()> {
+        image::check(image).map(drop)
+    }
+
+    fn open_device(&self, _: u32, options: &DeviceOptions) -> Result<HostDevice> {
+        let stack = Stack::at_least(options.stack_bytes);
+        Ok(HostDevice { stack })
+    }
+}
+
+impl Device for HostDevice {
+    type Module = HostModule;
+    type Queue = HostQueue;
+    type Event = HostEvent;
+
+    unsafe fn load_module(&self, image: &[u8], imports: &[Import<'_>]) -> Result<HostModule> {
+        // SAFETY: the caller vouches for the image's code.
+        unsafe { HostModule::load(image, imports) }
+    }
+
+    fn create_queue(&self) -> Result<HostQueue> {
+        Ok(HostQueue::new(self.stack))
+    }
+
+    fn create_event(&self) -> Result<HostEvent> {
+        Ok(HostEvent::default())
+    }
+}
+
+fn device_count(setting: Option<&OsStr>) -> Result<u32> {
+    let Some(text) = setting.filter(|text| !text.is_empty()) else {
+        return Ok(DEFAULT_COUNT);
+    };
+    let reason = match text.to_str().and_then(|text| text.parse().ok()) {
+        Some(count @ 1..=MAX_COUNT) => return Ok(count),
+        Some(0) => format!("{COUNT_VARIABLE} is 0"),
+        _ => format!("{COUNT_VARIABLE} is {text:?}, which is not a number from 0 to {MAX_COUNT}"),
+    };
+    Err(Error::new(Code::UNAVAILABLE, reason))
+}
+
+/// Asks the processor, since opening /proc/cpuinfo takes milliseconds on a large machine.
+fn processor_name() -> String {
+    let brand: Vec<u8> = (0x8000_0002..=0x8000_0004)
+        .flat_map(|leaf| {
+            // SAFETY: every x86-64 processor has these leaves.
+            #[allow(unused_unsafe, reason = "only newer compilers consider it safe")]
+            let words = unsafe { std::arch::x86_64::__cpuid(leaf) };
+            [words.eax, words.ebx, words.ecx, words.edx]
+        })
+        .flat_map(u32::to_le_bytes)
+        .take_while(|&byte| byte != 0)
+        .collect();
+    String::from_utf8_lossy(&brand).trim().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_count_is_four_unless_a_usable_number_is_set() {
+        let count = |text: &str| device_count(Some(text.as_ref()));
+        assert_eq!(
+            (device_count(None), count(""), count("1")),
+            (Ok(4), Ok(4), Ok(1))
+        );
+        for text in ["0", "-1", "two", "1025"] {
+            let error = count(text).unwrap_err();
+            assert_eq!(error.code(), Code::UNAVAILABLE);
+            assert!(error.message().contains(COUNT_VARIABLE) && error.message().contains(text));
+        }
+    }
+}

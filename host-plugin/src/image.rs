@@ -1,0 +1,128 @@
+//! Checks an image, and edits a copy of it so that the dynamic linker binds it as a device would.
+
+use std::mem::offset_of;
+
+use device_image::{Elf, Format, Machine};
+use object::LittleEndian as LE;
+use object::elf::{self, Dyn64, Sym64};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use plugin_api::{Code, Error, Import, Result};
+
+/// A whole x86-64 shared object. The dynamic linker trusts its input, and would crash on less.
+pub struct Image<'a> {
+    pub elf: Elf<'a>,
+    dynamic_offset: usize,
+    dynamic: &'a [Dyn64<LE>],
+}
+
+pub fn check(bytes: &[u8]) -> Result<Image<'_>> {
+    if !matches!(
+        device_image::classify(bytes),
+        Format::Elf(Machine::X86_64) | Format::Unknown
+    ) {
+        let target = device_image::describe(bytes);
+        let message = format!("the image was built for {target}, and this device runs x86-64 ELF");
+        return Err(Error::new(Code::INCOMPATIBLE_IMAGE, message));
+    }
+    let elf = Elf::parse(bytes).map_err(|cause| invalid(cause.to_string()))?;
+    let segment = elf
+        .segments()
+        .iter()
+        .find(|s| s.p_type(LE) == elf::PT_DYNAMIC);
+    let segment = segment.filter(|_| elf.header().e_type(LE) == elf::ET_DYN);
+    let segment = segment.ok_or_else(|| invalid("the image is not a shared object"))?;
+
+    let damaged = || invalid("the image is damaged: its tables for linking are out of place");
+    let dynamic_offset = elf.file_offset(segment.p_vaddr(LE), segment.p_filesz(LE));
+    let dynamic_offset = dynamic_offset.ok_or_else(damaged)?;
+    let count = segment.p_filesz(LE) as usize / size_of::<Dyn64<LE>>();
+    let (entries, _) = object::slice_from_bytes::<Dyn64<LE>>(&bytes[dynamic_offset..], count)
+        .map_err(|()| damaged())?;
+    let end = entries
+        .iter()
+        .position(|entry| entry.tag32(LE) == Some(elf::DT_NULL));
+    let image = Image {
+        elf,
+        dynamic_offset,
+        dynamic: &entries[..end.ok_or_else(damaged)?],
+    };
+    if !image.tables_are_in_place() {
+        return Err(damaged());
+    }
+    if image.value(elf::DT_FLAGS_1).unwrap_or(0) & u64::from(elf::DF_1_PIE) != 0 {
+        return Err(invalid("the image is a program, not a shared object"));
+    }
+    Ok(image)
+}
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::INVALID_IMAGE, message)
+}
+
+impl Image<'_> {
+    /// A copy that binds to its own definitions and to `imports`, and that can be unloaded.
+    ///
+    /// The linker takes a hidden symbol's value from the table as it stands, without searching the
+    /// process. So nothing is interposed, nor shared between copies as a unique symbol would be,
+    /// and an import is in place before any constructor runs.
+    pub fn isolated(&self, imports: &[Import<'_>]) -> Vec<u8> {
+        let mut copy = self.elf.bytes().to_vec();
+        let mut put = |offset: usize, bytes: &[u8]| {
+            copy[offset..][..bytes.len()].copy_from_slice(bytes);
+        };
+        for symbol in self.elf.dynamic_symbols() {
+            let entry = symbol.entry_offset;
+            if !symbol.defined {
+                let Some(import) = imports.iter().find(|import| import.name == symbol.name) else {
+                    continue;
+                };
+                let address = import.address as u64;
+                put(
+                    entry + offset_of!(Sym64<LE>, st_shndx),
+                    &elf::SHN_ABS.to_le_bytes(),
+                );
+                put(
+                    entry + offset_of!(Sym64<LE>, st_value),
+                    &address.to_le_bytes(),
+                );
+            }
+            put(entry + offset_of!(Sym64<LE>, st_other), &[elf::STV_HIDDEN]);
+        }
+        if let Some(index) = self.position(elf::DT_FLAGS_1) {
+            let flags = self.dynamic[index].d_val(LE) & !u64::from(elf::DF_1_NODELETE);
+            let entry = self.dynamic_offset + index * size_of::<Dyn64<LE>>();
+            put(entry + offset_of!(Dyn64<LE>, d_val), &flags.to_le_bytes());
+        }
+        copy
+    }
+
+    fn position(&self, tag: u32) -> Option<usize> {
+        self.dynamic
+            .iter()
+            .rposition(|entry| entry.tag32(LE) == Some(tag))
+    }
+
+    fn value(&self, tag: u32) -> Option<u64> {
+        self.position(tag)
+            .map(|index| self.dynamic[index].d_val(LE))
+    }
+
+    /// Whether the linker's tables lie in the file, and its symbols are those that we read and edit.
+    fn tables_are_in_place(&self) -> bool {
+        let offset = |tag, length| self.elf.file_offset(self.value(tag)?, length);
+        let is_whole = |(table, size)| match self.value(size) {
+            Some(length @ 1..) => offset(table, length).is_some(),
+            _ => true,
+        };
+        let sized_tables = [
+            (elf::DT_STRTAB, elf::DT_STRSZ),
+            (elf::DT_RELA, elf::DT_RELASZ),
+            (elf::DT_JMPREL, elf::DT_PLTRELSZ),
+            (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
+            (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
+        ];
+        let linkers = offset(elf::DT_SYMTAB, 1).map(|at| self.elf.bytes()[at..].as_ptr());
+        let ours = self.elf.section(".dynsym").map(<[u8]>::as_ptr);
+        linkers.is_some() && linkers == ours && sized_tables.into_iter().all(is_whole)
+    }
+}

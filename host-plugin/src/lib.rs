@@ -1,0 +1,29 @@
+//! The host's processors as devices, each with its own storage and its own copy of every image.
+//!
+//! While a queue is idle its work runs inside the call, so the common path takes no lock, makes no
+//! system call and allocates nothing. All other work goes to the queue's own thread.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("the host plugin runs on x86-64 Linux only");
+
+mod counter;
+mod device;
+mod event;
+mod image;
+mod kernel;
+mod memory;
+mod module;
+mod queue;
+#[cfg(test)]
+mod tests;
+mod thread;
+mod worker;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+plugin_api::export_plugin!(device::HostPlugin);
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,137 @@
+//! Loads an image from memory, as a shared object of its own.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+
+use device_image::SymbolKind;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use plugin_api::{Code, Error, Global, Import, KernelInfo, Module, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::image;
+use crate::kernel::Kernel;
+
+pub struct HostModule {
+    /// Read from the image, so that a lookup neither takes the linker's lock nor strays into the
+    /// image's dependencies.
+    symbols: HashMap<Box<CStr>, (SymbolKind, Global)>,
+    library: Library,
+    /// Kept open for debuggers and profilers, which read the image by its path.
+    _file: File,
+}
+
+impl HostModule {
+    /// # Safety
+    /// It runs the image's constructors, which must be sound with these imports.
+    pub unsafe fn load(bytes: &[u8], imports: &[Import<'_>]) -> Result<Self> {
+        let image = image::check(bytes)?;
+        let (file, path) = store(&image.isolated(imports)).map_err(|cause| {
+            let code = match cause.raw_os_error() {
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOSPC) => {
+                    Code::OUT_OF_MEMORY
+                }
+                _ => Code::FAILED,
+            };
+            Error::new(
+                code,
+                format!("cannot make a memory file under /proc for the image: {cause}"),
+            )
+        })?;
+        // Binding at once makes a missing symbol an error here, and not an abort in a kernel.
+        // SAFETY: the caller vouches for the constructors.
+        let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
+        let library = library.map_err(|cause| {
+            let cause = cause.to_string().replace(&format!("{path}: "), "");
+            image::invalid(format!("the image cannot be linked: {cause}"))
+        })?;
+        let (library, base) = with_base(library)?;
+        log::debug!("loaded an image of {} bytes at {base:#x}", bytes.len());
+
+        let defined = image.elf.dynamic_symbols().filter(|symbol| symbol.defined);
+        let symbols = defined.map(|symbol| {
+            let (address, bytes) = (base.wrapping_add(symbol.address), symbol.bytes);
+            (symbol.name.into(), (symbol.kind, Global { address, bytes }))
+        });
+        Ok(Self {
+            symbols: symbols.collect(),
+            library,
+            _file: file,
+        })
+    }
+
+    fn find(&self, name: &CStr, kind: SymbolKind, noun: &str) -> Result<Global> {
+        match self.symbols.get(name) {
+            Some(&(found, place)) if found == kind => Ok(place),
+            _ => Err(Error::new(
+                Code::NOT_FOUND,
+                format!("the image has no {noun} {name:?}"),
+            )),
+        }
+    }
+}
+
+impl Module for HostModule {
+    type Kernel = Kernel;
+
+    fn find_kernel(&self, name: &CStr) -> Result<(Kernel, KernelInfo)> {
+        let function = self.find(name, SymbolKind::Function, "kernel")?;
+        let mut info = KernelInfo::default();
+        info.max_block_threads = 1;
+        Ok((Kernel(function.address), info))
+    }
+
+    fn find_global(&self, name: &CStr) -> Result<Global> {
+        self.find(name, SymbolKind::Object, "global")
+    }
+
+    fn unload(self) -> Result<()> {
+        let closed = self.library.close();
+        closed
+            .map_err(|cause| Error::new(Code::FAILED, format!("cannot unload the image: {cause}")))
+    }
+}
+
+/// Writes an image to a memory file, and gives a path to it that no other loaded image has.
+///
+/// The linker knows a library by its path, and may keep one after `dlclose`, when the descriptor's
+/// number is free again. The inode is not, so the path spells its bits with `./` and `/`. The path
+/// names the process by number, since to a debugger `self` would mean the debugger.
+fn store(image: &[u8]) -> io::Result<(File, String)> {
+    let mut file = File::from(memfd_create(c"outboard-image", MemfdFlags::CLOEXEC)?);
+    file.write_all(image)?;
+    let inode = file.metadata()?.ino();
+    let spelling = format!("{inode:b}").replace('1', "./").replace('0', "/");
+    let process = fs::read_link("/proc/self")?;
+    let path = format!(
+        "/proc/{}/fd/{spelling}{}",
+        process.display(),
+        file.as_raw_fd()
+    );
+    Ok((file, path))
+}
+
+/// Finds what the linker added to the image's addresses.
+fn with_base(library: Library) -> Result<(Library, u64)> {
+    let handle = library.into_raw();
+    let mut link_map: *const u64 = std::ptr::null();
+    // SAFETY: the handle is open, and a `link_map` begins with the base address.
+    unsafe {
+        let status = libc::dlinfo(
+            handle,
+            libc::RTLD_DI_LINKMAP,
+            (&raw mut link_map).cast::<c_void>(),
+        );
+        let library = Library::from_raw(handle);
+        if status != 0 {
+            return Err(Error::new(
+                Code::FAILED,
+                "the linker does not say where the image is",
+            ));
+        }
+        Ok((library, *link_map))
+    }
+}

@@ -1,0 +1,159 @@
+//! Queues: work runs inside the call when it may, and on the queue's thread otherwise.
+
+use plugin_api::{Address, Code, Error, Launch, LaunchFlags, Queue, Result};
+
+use crate::device::HostDevice;
+use crate::event::HostEvent;
+use crate::kernel::{Argument, Kernel};
+use crate::thread::Stack;
+use crate::worker::{Point, Work, Worker};
+
+pub struct HostQueue {
+    /// Started on first need.
+    worker: Option<Worker>,
+    stack: Stack,
+}
+
+impl HostQueue {
+    pub fn new(stack: Stack) -> Self {
+        Self {
+            worker: None,
+            stack,
+        }
+    }
+
+    /// The end of the work that is still in flight, if there is any.
+    #[inline]
+    fn unfinished(&self) -> Option<&Point> {
+        self.worker
+            .as_ref()
+            .map(Worker::end)
+            .filter(|end| !end.is_reached())
+    }
+
+    /// Does the work now if nothing is ahead of it.
+    ///
+    /// # Safety
+    /// What the work names stays valid until it is complete.
+    #[inline]
+    unsafe fn run_or_defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if self.unfinished().is_some() {
+                return self.defer(work, arguments);
+            }
+            work.run(arguments);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `run_or_defer`.
+    #[inline(never)]
+    unsafe fn defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
+        let worker = match &mut self.worker {
+            Some(worker) if worker.is_alive() => worker,
+            slot => {
+                // After a fork an idle queue starts afresh, but one that lost work stays failed.
+                slot.as_ref().map(|lost| lost.end().query()).transpose()?;
+                slot.insert(Worker::start(self.stack)?)
+            }
+        };
+        // SAFETY: as the caller promises.
+        unsafe { worker.push(work, arguments) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// Both ranges stay valid until the copy is complete.
+    #[inline]
+    unsafe fn transfer(
+        &mut self,
+        destination: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.run_or_defer(
+                Work::Copy {
+                    destination,
+                    source,
+                    bytes,
+                },
+                &[],
+            )
+        }
+    }
+}
+
+impl Queue<HostDevice> for HostQueue {
+    unsafe fn submit(
+        &mut self,
+        destination: Address,
+        source: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { self.transfer(destination, source as Address, bytes) }
+    }
+
+    unsafe fn retrieve(
+        &mut self,
+        destination: *mut u8,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { self.transfer(destination as Address, source, bytes) }
+    }
+
+    unsafe fn copy(
+        &mut self,
+        _: &HostDevice,
+        destination: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { self.transfer(destination, source, bytes) }
+    }
+
+    unsafe fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
+        let (arguments, []) = launch.arguments.as_chunks() else {
+            let bytes = launch.arguments.len();
+            let message = format!("a CPU kernel takes 8-byte arguments, but got {bytes} bytes");
+            return Err(Error::new(Code::INVALID_ARGUMENT, message));
+        };
+        let work = Work::Launch(*kernel);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe {
+            if launch.flags.contains(LaunchFlags::CALLER_THREAD) && self.stack.is_ordinary {
+                self.run_or_defer(work, arguments)
+            } else {
+                self.defer(work, arguments)
+            }
+        }
+    }
+
+    fn record_event(&mut self, event: &HostEvent) -> Result<()> {
+        event.set(self.unfinished());
+        Ok(())
+    }
+
+    fn await_event(&mut self, event: &HostEvent) -> Result<()> {
+        match event.point() {
+            // SAFETY: the point keeps alive all that it names.
+            Some(point) if !point.query()? => unsafe { self.defer(Work::Await(point), &[]) },
+            _ => Ok(()),
+        }
+    }
+
+    fn query(&mut self) -> Result<bool> {
+        self.unfinished().map_or(Ok(true), Point::query)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.unfinished().map_or(Ok(()), Point::wait)
+    }
+}

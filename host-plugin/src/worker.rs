@@ -1,0 +1,189 @@
+//! A queue's own thread, and the work that it does in order.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use plugin_api::{Address, Code, Error, Result};
+
+use crate::counter::Counter;
+use crate::kernel::{Argument, Kernel};
+use crate::lock;
+use crate::thread::{self, Generation, Stack, Thread};
+
+/// One step of a queue. It holds back the next until `run` returns.
+pub enum Work {
+    Copy {
+        destination: Address,
+        source: Address,
+        bytes: usize,
+    },
+    Launch(Kernel),
+    Await(Point),
+}
+
+impl Work {
+    /// # Safety
+    /// What the work names is valid, as the caller of the queue promised.
+    #[inline]
+    pub unsafe fn run(self, arguments: &[Argument]) {
+        match self {
+            Self::Copy {
+                destination,
+                source,
+                bytes,
+            } => {
+                // SAFETY: both ranges are valid. With unified memory they may be the same one.
+                unsafe { std::ptr::copy(source as *const u8, destination as *mut u8, bytes) };
+            }
+            // SAFETY: the kernel is sound for its arguments.
+            Self::Launch(kernel) => unsafe { kernel.call(arguments) },
+            Self::Await(point) => point.line.completed.wait_for(point.steps),
+        }
+    }
+}
+
+/// Steps that the thread has yet to take. Two batches change hands, and both keep their capacity.
+#[derive(Default)]
+struct Batch {
+    /// Each with the number of its arguments.
+    steps: Vec<(Work, usize)>,
+    arguments: Vec<Argument>,
+}
+
+/// What a queue, its thread and the events recorded on it share.
+struct Line {
+    pending: Mutex<Batch>,
+    /// Counts steps. One more than there are steps tells the thread to end.
+    submitted: Counter,
+    completed: Counter,
+    thread_id: AtomicU64,
+    generation: Generation,
+}
+
+impl Line {
+    fn serve(&self) {
+        self.thread_id.store(thread::current_id(), Relaxed);
+        let (mut batch, mut completed) = (Batch::default(), 0);
+        loop {
+            self.submitted.wait_for(completed + 1);
+            std::mem::swap(&mut batch, &mut lock(&self.pending));
+            if batch.steps.is_empty() {
+                return;
+            }
+            let mut rest = &batch.arguments[..];
+            for (work, count) in batch.steps.drain(..) {
+                let arguments;
+                (arguments, rest) = rest.split_at(count);
+                // SAFETY: the caller of `Worker::push` vouches for it until it is complete.
+                unsafe { work.run(arguments) };
+                completed += 1;
+                self.completed.raise(completed);
+            }
+            batch.arguments.clear();
+        }
+    }
+}
+
+/// The moment at which a worker has taken some number of steps. It outlives the worker.
+#[derive(Clone)]
+pub struct Point {
+    line: Arc<Line>,
+    steps: u64,
+}
+
+impl Point {
+    #[inline]
+    pub fn is_reached(&self) -> bool {
+        self.line.completed.has_reached(self.steps)
+    }
+
+    /// As `is_reached`, but fails if it never will be.
+    #[inline]
+    pub fn query(&self) -> Result<bool> {
+        if self.is_reached() {
+            return Ok(true);
+        }
+        let reason = if !self.line.generation.is_current() {
+            "the queue's work was in flight when the process forked, and runs only in the parent"
+        } else if self.line.thread_id.load(Relaxed) == thread::current_id() {
+            // Exit handlers get here when a kernel calls `exit`.
+            "a kernel cannot wait for the queue that runs it"
+        } else {
+            return Ok(false);
+        };
+        Err(Error::new(Code::FAILED, reason))
+    }
+
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        if !self.query()? {
+            self.line.completed.wait_for(self.steps);
+        }
+        Ok(())
+    }
+}
+
+pub struct Worker {
+    end: Point,
+    thread: Option<Thread>,
+}
+
+impl Worker {
+    pub fn start(stack: Stack) -> Result<Self> {
+        let line = Arc::new(Line {
+            pending: Mutex::default(),
+            submitted: Counter::default(),
+            completed: Counter::default(),
+            thread_id: AtomicU64::new(0),
+            generation: Generation::current(),
+        });
+        let served = line.clone();
+        let thread = Thread::spawn(stack, move || served.serve()).map_err(|cause| {
+            Error::new(
+                Code::OUT_OF_MEMORY,
+                format!("cannot start a queue's thread: {cause}"),
+            )
+        })?;
+        Ok(Self {
+            end: Point { line, steps: 0 },
+            thread: Some(thread),
+        })
+    }
+
+    /// The end of all work so far.
+    #[inline]
+    pub fn end(&self) -> &Point {
+        &self.end
+    }
+
+    /// False in the child of a fork, where the thread is gone and may have left locks taken.
+    pub fn is_alive(&self) -> bool {
+        self.end.line.generation.is_current()
+    }
+
+    /// # Safety
+    /// What the work names stays valid until it is complete.
+    pub unsafe fn push(&mut self, work: Work, arguments: &[Argument]) {
+        let mut pending = lock(&self.end.line.pending);
+        pending.arguments.extend_from_slice(arguments);
+        pending.steps.push((work, arguments.len()));
+        drop(pending);
+        self.end.steps += 1;
+        self.end.line.submitted.raise(self.end.steps);
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let Some(thread) = self.thread.take().filter(|_| self.is_alive()) else {
+            return;
+        };
+        self.end.line.submitted.raise(self.end.steps + 1);
+        // Work remains only while the process exits, perhaps from that very thread.
+        if self.end.is_reached() {
+            thread.join();
+        } else {
+            thread.detach();
+        }
+    }
+}
