@@ -45,3 +45,14 @@ pub enum FaultKind {
     #[error("invalid dispatch: {0}")]
     InvalidDispatch(String),
 }
+
+/// The outcome of an instruction. The box keeps the usual one small.
+pub(crate) type Step<T> = Result<T, Box<FaultKind>>;
+
+impl FaultKind {
+    /// For an instruction that decodes, but asks for a hardware register or a mode that is not
+    /// implemented. The caller, who knows the instruction's bytes, fills them in.
+    pub(crate) fn unsupported() -> Box<Self> {
+        Box::new(Self::IllegalInstruction { bytes: Vec::new() })
+    }
+}

@@ -3,12 +3,25 @@
 //! The caller implements [`Memory`], describes a kernel dispatch with a [`Launch`], and calls
 //! [`Dispatch::run`] until it has finished or returns a [`Fault`].
 
+mod code;
 mod dispatch;
 mod fault;
+mod half;
+mod instruction;
+mod kernel;
+mod lanes;
 mod launch;
 mod memory;
+mod operand;
+mod processor;
+mod scalar;
+mod transfer;
+mod vector;
+mod wave;
+mod workgroup;
 
 pub use dispatch::{Dispatch, Progress};
 pub use fault::{Fault, FaultKind};
+pub use instruction::Instruction;
 pub use launch::Launch;
 pub use memory::{Access, Memory, PRIVATE_APERTURE, Region, SHARED_APERTURE};

@@ -1,0 +1,45 @@
+//! Exchanges between lanes. They use the LDS unit's crossbar, but none of its memory.
+
+use super::Transfer;
+use crate::lanes::{self, LANES};
+use crate::wave::Wave;
+
+#[derive(Clone, Copy)]
+pub enum Shuffle {
+    /// Each lane names the lane that it reads.
+    Pull,
+    /// Each lane names the lane that it writes.
+    Push,
+    /// The instruction's offset gives the pattern.
+    Swizzle,
+}
+
+impl Shuffle {
+    /// Inactive lanes give zero.
+    pub fn execute(self, instruction: &Transfer, wave: &mut Wave) {
+        let exec = wave.exec();
+        let pattern = instruction.offset as usize;
+        let (first, data) = (
+            wave.lanes(instruction.address),
+            wave.lanes(instruction.data[0]),
+        );
+        let named = |lane: usize| (first[lane] as usize + pattern) / 4 % LANES;
+        let active = |lane: usize, value: u32| if exec >> lane & 1 != 0 { value } else { 0 };
+        let mut result = [0; LANES];
+        for lane in lanes::each(exec) {
+            match self {
+                Self::Pull => result[lane] = active(named(lane), data[named(lane)]),
+                Self::Push => result[named(lane)] = data[lane],
+                Self::Swizzle => {
+                    let source = if pattern & 0x8000 != 0 {
+                        lane & !3 | pattern >> (2 * (lane & 3)) & 3
+                    } else {
+                        lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31
+                    };
+                    result[lane] = active(source, first[source]);
+                }
+            }
+        }
+        lanes::blend(wave.lanes_mut(instruction.dst), &result, exec);
+    }
+}
