@@ -1,0 +1,76 @@
+//! Holds up a queue, so that work which ought to wait has the chance to overtake.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use plugin_api::MemoryKind;
+
+use crate::groups::Skip;
+use crate::handles::{Buffer, Device, Module, Queue, Span};
+
+/// A kernel that runs until the gate opens. It opens by itself in the end, because a plugin may
+/// wait for the kernel inside almost any call.
+pub struct Gate<'a> {
+    /// The word that opens the gate, and the word that the kernel sets as it leaves.
+    words: Buffer<'a>,
+    timer: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+impl<'a> Gate<'a> {
+    /// Long enough for work that wrongly does not wait to finish first.
+    pub const BRIEFLY: Duration = Duration::from_millis(10);
+    /// Long enough for the calls that a check makes before it opens the gate itself.
+    pub const UNTIL_OPENED: Duration = Duration::from_millis(500);
+
+    pub fn hold(
+        device: &'a Device<'a>,
+        module: &Module,
+        queue: &mut Queue,
+        at_most: Duration,
+    ) -> Result<Self, Skip> {
+        let words = device.allocate_if_offered(MemoryKind::HOST, 16)?;
+        words.write(&[0; 16]);
+        let (kernel, span) = (module.kernel(c"hold"), *words);
+        let (sender, receiver) = mpsc::channel();
+        let timer = thread::spawn(move || {
+            let _ = receiver.recv_timeout(at_most);
+            word(&span, 0).store(1, Ordering::SeqCst);
+        });
+        queue.call(&kernel, &[span.address]);
+        let timer = Some((sender, timer));
+        Ok(Self { words, timer })
+    }
+
+    pub fn open(&mut self) {
+        if let Some((sender, timer)) = self.timer.take() {
+            drop(sender);
+            timer.join().expect("a panic ends the worker");
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        word(&self.words, 0).load(Ordering::SeqCst) != 0
+    }
+
+    pub fn is_passed(&self) -> bool {
+        word(&self.words, 1).load(Ordering::SeqCst) != 0
+    }
+
+    /// The word that becomes 1 when the kernel has passed.
+    pub fn passed_word(&self) -> Span {
+        self.words.part(8, 8)
+    }
+}
+
+impl Drop for Gate<'_> {
+    fn drop(&mut self) {
+        self.open();
+    }
+}
+
+fn word(words: &Span, index: usize) -> &AtomicU64 {
+    // SAFETY: the gate's buffer is aligned host memory, and outlives the timer.
+    unsafe { AtomicU64::from_ptr(words.part(8 * index, 8).pointer().cast()) }
+}

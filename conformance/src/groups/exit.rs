@@ -1,0 +1,81 @@
+//! Checks after which the process ends.
+
+use std::mem::forget;
+
+use plugin_api::{Code, MemoryKind, Result};
+
+use super::{Check, Group, Scope, Verdict, bytes_of, group, poll, refused, require};
+use crate::handles::{Buffer, Device, Queue, launch_info};
+
+pub const EXIT: Group = Group {
+    name: "exit",
+    checks: &[
+        Check {
+            name: "after_releasing_everything",
+            scope: Scope::ThenRelease,
+        },
+        Check {
+            name: "without_releasing_anything",
+            scope: Scope::ThenExit(without_releasing_anything),
+        },
+    ],
+};
+
+pub const FAULTS: Group = group!("faults":
+    ThenExit(fail_a_wait),
+    ThenExit(fail_a_query),
+);
+
+fn without_releasing_anything(device: &Device) -> Verdict {
+    let (buffer, host) = (device.allocate(1 << 16), device.stage(&[0; 1 << 16]));
+    let (event, mut queue) = (device.create_event(), device.create_queue());
+    let (pageable, module) = (Buffer::pageable(&[0; 100]), device.load_kernels());
+    queue.submit(*buffer, *host);
+    if let Ok(module) = &module {
+        queue.call(&module.kernel(c"count"), &[]);
+    }
+    queue.record(&event);
+    forget(device.pin(*pageable));
+    forget((buffer, host, event, queue, pageable, module));
+    Ok(())
+}
+
+/// Runs a kernel that writes where nothing is mapped, and lets `complete` find out.
+fn assert_fault_is_reported(device: &Device, complete: fn(&mut Queue) -> Result<()>) -> Verdict {
+    const UNMAPPED: u64 = 0x100;
+    require(
+        !device.is_cpu(),
+        "a CPU kernel's fault is the process's own",
+    )?;
+    let (module, mut queue) = (device.load_kernels()?, device.create_queue());
+    let (one_thread, arguments) = (launch_info([1; 3], [1; 3]), bytes_of(&[UNMAPPED, 1]));
+    let result = queue
+        .try_launch(&module.kernel(c"fold"), &one_thread, &arguments)
+        .and_then(|()| complete(&mut queue));
+    let error = refused(result, &[Code::DEVICE_FAULT], "a wild access");
+    if let Some(address) = error.address() {
+        // Hardware may know only the page.
+        assert!(address <= UNMAPPED, "the fault was not at {address:#x}");
+    }
+    // Later calls may fail, but must return.
+    let _ = (queue.try_query(), queue.try_wait());
+    forget(device.try_allocate(MemoryKind::DEVICE, 8));
+    drop(queue);
+    forget(module);
+    Ok(())
+}
+
+fn fail_a_wait(device: &Device) -> Verdict {
+    assert_fault_is_reported(device, |queue| queue.try_wait())
+}
+
+fn fail_a_query(device: &Device) -> Verdict {
+    assert_fault_is_reported(device, |queue| {
+        let mut answer = Ok(false);
+        poll(|| {
+            answer = queue.try_query();
+            answer != Ok(false)
+        });
+        answer.map(drop)
+    })
+}

@@ -1,0 +1,87 @@
+//! The checks, in named groups. To add a group, write its module and list it in [`GROUPS`].
+//!
+//! A check panics if the plugin is broken, and returns a [`Skip`] if what it needs is absent.
+
+mod copies;
+mod devices;
+mod events;
+mod exit;
+mod images;
+mod kernels;
+mod memory;
+mod modules;
+mod peer;
+mod pinning;
+mod queues;
+mod support;
+mod table;
+mod threads;
+
+pub use support::*;
+
+use crate::handles::{Device, Instance};
+
+pub const GROUPS: &[Group] = &[
+    table::GROUP,
+    devices::GROUP,
+    images::GROUP,
+    memory::DEVICE,
+    memory::HOST,
+    memory::SHARED,
+    pinning::GROUP,
+    copies::GROUP,
+    peer::GROUP,
+    modules::GROUP,
+    kernels::GROUP,
+    queues::GROUP,
+    events::GROUP,
+    threads::GROUP,
+    exit::EXIT,
+    exit::FAULTS,
+];
+
+pub struct Group {
+    pub name: &'static str,
+    pub checks: &'static [Check],
+}
+
+pub struct Check {
+    pub name: &'static str,
+    pub scope: Scope,
+}
+
+pub enum Scope {
+    /// Runs once.
+    Plugin(fn(&Instance) -> Verdict),
+    /// Runs on each device.
+    Device(fn(&Device) -> Verdict),
+    /// Runs on each device. The process then exits with nothing released, and must do so cleanly.
+    ThenExit(fn(&Device) -> Verdict),
+    /// Everything is released. The process then exits, and must do so cleanly.
+    ThenRelease,
+}
+
+/// Why a check does not apply.
+pub struct Skip(pub String);
+
+impl Skip {
+    pub fn new(reason: &str) -> Self {
+        Self(reason.into())
+    }
+}
+
+pub type Verdict = Result<(), Skip>;
+
+/// A group whose checks are named after their functions: `group!("name": Scope(function), ...)`.
+macro_rules! group {
+    ($name:literal: $($scope:ident($check:ident $(::<$parameter:tt>)?)),* $(,)?) => {
+        $crate::groups::Group {
+            name: $name,
+            checks: &[$($crate::groups::Check {
+                name: stringify!($check),
+                scope: $crate::groups::Scope::$scope($check $(::<$parameter>)?),
+            }),*],
+        }
+    };
+}
+use group;

@@ -1,0 +1,152 @@
+//! Runs checks in a worker process, and turns its death, silence or chatter into failures.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::stdio::{dup2_stderr, dup2_stdout};
+
+use crate::Options;
+use crate::worker::{self, Outcome, Request};
+
+/// The most of a worker's output that one failure quotes.
+const QUOTED_BYTES: u64 = 2000;
+
+pub struct Supervisor<'a> {
+    plugin: &'a Path,
+    options: &'a Options,
+    worker: Option<Worker>,
+    has_hung: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    /// # Safety
+    /// The process has no other thread for as long as the supervisor is used.
+    pub unsafe fn new(plugin: &'a Path, options: &'a Options) -> Self {
+        Self {
+            plugin,
+            options,
+            worker: None,
+            has_hung: false,
+        }
+    }
+
+    /// A worker is kept only while all is well, so that one failure does not cause the next.
+    pub fn ask(&mut self, request: Request) -> io::Result<Outcome> {
+        if self.has_hung {
+            return Ok(Outcome::Skipped("an earlier check hung".into()));
+        }
+        let mut worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => self.spawn()?,
+        };
+        // A worker that has died shows as a missing answer.
+        let _ = request.send(&worker.socket);
+        let timeout = self.options.timeout;
+        let outcome = match Outcome::receive(&worker.socket) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.hung(),
+            Ok(Some(failed @ Outcome::Failed(_))) => failed,
+            Ok(Some(outcome)) if !request.is_last() => outcome,
+            answer => match (worker.wait(timeout)?, answer) {
+                (None, _) => self.hung(),
+                (Some(status), Ok(Some(outcome))) if status.success() => outcome,
+                (Some(status), _) => Outcome::Failed(format!("the process died ({status})")),
+            },
+        };
+        let printed = worker.take_output()?;
+        let outcome = match outcome {
+            _ if printed.is_empty() => outcome,
+            Outcome::Failed(reason) => Outcome::Failed(format!("{reason}; it printed: {printed}")),
+            // Drivers may speak of a fault, and as they start and end.
+            Outcome::Devices(_) => outcome,
+            _ if request.is_last() => outcome,
+            _ => Outcome::Failed(format!("the plugin printed, and must log: {printed}")),
+        };
+        if !request.is_last() && !matches!(outcome, Outcome::Failed(_)) {
+            self.worker = Some(worker);
+        }
+        Ok(outcome)
+    }
+
+    fn hung(&mut self) -> Outcome {
+        self.has_hung = true;
+        let timeout = self.options.timeout;
+        Outcome::Failed(format!("the plugin hung: no answer in {timeout:?}"))
+    }
+
+    fn spawn(&self) -> io::Result<Worker> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(self.options.timeout))?;
+        let output = File::from(memfd_create("output", MemfdFlags::CLOEXEC)?);
+        io::stdout().flush()?;
+        // SAFETY: there is no other thread, as `new` requires.
+        let pid = unsafe { libc::fork() };
+        if pid < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let Some(pid) = Pid::from_raw(pid) else {
+            drop(socket);
+            let prepared = process::set_parent_process_death_signal(Some(Signal::KILL))
+                .and_then(|()| dup2_stdout(&output))
+                .and_then(|()| dup2_stderr(&output));
+            if prepared.is_err() {
+                std::process::abort();
+            }
+            worker::serve(theirs, self.plugin, self.options.image.clone())
+        };
+        Ok(Worker {
+            pid: Some(pid),
+            socket,
+            output,
+            output_taken: 0,
+        })
+    }
+}
+
+struct Worker {
+    /// `None` once it has been reaped.
+    pid: Option<Pid>,
+    socket: UnixStream,
+    /// Its stdout and stderr.
+    output: File,
+    output_taken: u64,
+}
+
+impl Worker {
+    /// How it ended, or `None` if it has not by the timeout.
+    fn wait(&mut self, timeout: Duration) -> io::Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        while start.elapsed() < timeout {
+            if let Some((_, status)) = process::waitpid(self.pid, WaitOptions::NOHANG)? {
+                self.pid = None;
+                return Ok(Some(ExitStatus::from_raw(status.as_raw())));
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(None)
+    }
+
+    fn take_output(&mut self) -> io::Result<String> {
+        let end = self.output.metadata()?.len();
+        let start = std::mem::replace(&mut self.output_taken, end);
+        let mut bytes = vec![0; end.saturating_sub(start).min(QUOTED_BYTES) as usize];
+        self.output.read_exact_at(&mut bytes, start)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(pid) = self.pid {
+            let _ = process::kill_process(pid, Signal::KILL);
+            let _ = process::waitpid(Some(pid), WaitOptions::empty());
+        }
+    }
+}
