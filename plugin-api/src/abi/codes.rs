@@ -39,7 +39,8 @@ pub struct MemoryKind(pub u32);
 impl MemoryKind {
     /// The device's own memory. The host reaches it only by copies.
     pub const DEVICE: MemoryKind = MemoryKind(1);
-    /// Pinned host memory, which the device's copies and kernels reach at the same address.
+    /// Pinned host memory, which the device's copies and kernels reach at the same address. It is
+    /// coherent: a running kernel and the host see each other's stores.
     pub const HOST: MemoryKind = MemoryKind(2);
     /// Memory that both the host and kernels use at one address, and that may migrate.
     pub const SHARED: MemoryKind = MemoryKind(4);

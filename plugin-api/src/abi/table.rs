@@ -29,7 +29,8 @@ pub enum Event {}
 /// Order: the operations of a queue take effect one after another, and each sees all that earlier
 /// ones wrote. An operation is "complete" once a wait or query, on its queue or on an event
 /// recorded after it, has said so. Work makes progress without further calls. Different queues are
-/// unordered unless an event orders them.
+/// unordered unless an event orders them. A call that queues work may also finish it before it
+/// returns, which costs only the overlap; a query never blocks.
 ///
 /// Arguments: the caller passes live handles of this plugin, valid device indices, sizes above
 /// zero, ranges inside one allocation or global, and geometry within the device's limits. It
@@ -90,7 +91,8 @@ pub struct PluginTable {
         ) -> Code,
     >,
     /// Succeeds if the device can run the image. Otherwise it fails with `INCOMPATIBLE_IMAGE` or
-    /// `INVALID_IMAGE`, and says why. The bytes may be anything, at any alignment.
+    /// `INVALID_IMAGE`, and says why. The bytes may be anything, at any alignment. Some damage may
+    /// show only when the image is loaded.
     pub check_image: Option<
         unsafe extern "C" fn(
             instance: *mut Instance,
@@ -179,7 +181,8 @@ pub struct PluginTable {
     /// it is complete.
     pub unload_module:
         Option<unsafe extern "C" fn(module: *mut Module, error: *mut ErrorInfo) -> Code>,
-    /// Finds a kernel, or fails with `NOT_FOUND`. The caller has zeroed `info` but for its size.
+    /// Finds a kernel, any number of times, or fails with `NOT_FOUND`. The caller has zeroed
+    /// `info` but for its size.
     pub find_kernel: Option<
         unsafe extern "C" fn(
             module: *mut Module,
