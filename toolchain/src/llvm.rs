@@ -28,6 +28,10 @@ impl Llvm {
     /// The folder with LLVM's own `libomptarget` and device runtimes: first on `LD_LIBRARY_PATH`,
     /// it runs a program on stock. For 16 and 19 it also has their `libomp`.
     pub fn stock_runtime(self) -> Result<PathBuf> {
+        // A pack brings its own, to a machine that cannot download.
+        if let Some(folder) = std::env::var_os(format!("OUTBOARD_STOCK_{}", self as u8)) {
+            return Ok(folder.into());
+        }
         // The versions' libomp packages conflict, so only 19's is installed.
         let packages: &[&str] = match self {
             Self::V19 => return Ok(self.prefix()?.join("lib")),

@@ -1,10 +1,12 @@
 //! The project's development commands. See `docs/development.md`.
 
+mod bench;
 mod cargo;
 mod demo;
 mod device;
 mod dist;
 mod files;
+mod pack;
 mod process;
 mod runtimes;
 mod test;
@@ -28,6 +30,14 @@ enum Task {
     Test(test::Options),
     /// Run LLVM 19's own tests on Outboard and on the stock runtime
     Upstream(upstream::Options),
+    /// Time Outboard against stock LLVM 19, GCC and the bare driver
+    Bench(bench::Options),
+    /// Draw the chart of a benchmark's results, and print their table
+    Chart(bench::ChartOptions),
+    /// Pack the tests and the benchmark for a GPU machine without a network or compilers
+    Pack(pack::build::Options),
+    /// Run a pack; for the copy of this program that is inside it
+    Packed(pack::run::Options),
     #[command(hide = true)]
     CompileCached(upstream::compile::Options),
 }
@@ -42,6 +52,10 @@ fn main() -> Result<ExitCode> {
         Task::Demo => demo::run()?,
         Task::Test(options) => test::run(&options)?,
         Task::Upstream(options) => upstream::run(&options)?,
+        Task::Bench(options) => bench::run(&options)?,
+        Task::Chart(options) => bench::chart(&options)?,
+        Task::Pack(options) => pack::build::run(&options)?,
+        Task::Packed(options) => pack::run::run(&options)?,
         Task::CompileCached(options) => return upstream::compile::run(&options),
     }
     Ok(ExitCode::SUCCESS)

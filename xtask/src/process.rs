@@ -1,6 +1,9 @@
 //! Running other programs.
 
 use anyhow::{Context, Result, ensure};
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 
 /// Runs `command` on our own streams. A failure is an error.
@@ -10,4 +13,12 @@ pub fn run_visibly(command: &mut Command) -> Result<()> {
         .with_context(|| format!("cannot run {command:?}"))?;
     ensure!(status.success(), "{command:?} failed ({status})");
     Ok(())
+}
+
+/// `LD_LIBRARY_PATH` with `folders` in front. What it held stays, since a GPU's driver may be there.
+pub fn library_path(folders: &[impl AsRef<Path>]) -> Result<OsString> {
+    let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let inherited = env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
+    let folders = folders.iter().map(|folder| folder.as_ref().to_owned());
+    Ok(env::join_paths(folders.chain(inherited))?)
 }

@@ -24,4 +24,8 @@ impl Runtimes {
         ensure!(runtime.exists(), "{} is missing", runtime.display());
         Ok(Self { dist, stock })
     }
+
+    pub fn outboard(&self) -> PathBuf {
+        self.dist.join("bin/outboard")
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::compile::{CUDA_PATH, LLVM_LIB};
 use super::{Device, Suite};
+use crate::process::library_path;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
@@ -94,7 +95,7 @@ impl Suite {
         };
         let (libraries, launcher, file_check, not) = match run {
             Run::With(libraries) => (
-                std::env::join_paths(libraries)?,
+                library_path(libraries)?,
                 format!("timeout --kill-after=5 {TIME_LIMIT_SECONDS}"),
                 self.tools.join("FileCheck"),
                 self.tools.join("not"),

@@ -4,6 +4,7 @@ pub mod compile;
 mod lit;
 mod report;
 
+use crate::pack::Unpacked;
 use crate::runtimes::Runtimes;
 use anyhow::{Context, Result};
 use lit::Run;
@@ -20,6 +21,8 @@ pub struct Options {
     pub compile_only: bool,
     /// Run only the tests whose paths match this regular expression
     pub filter: Option<String>,
+    #[arg(long, hide = true)]
+    pub pack: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
@@ -105,8 +108,12 @@ pub fn work_folder() -> PathBuf {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let suite = Suite::of_checkout(options.device)?;
     let filter = options.filter.as_deref();
+    if let Some(pack) = options.pack.clone().map(Unpacked) {
+        let suite = pack.suite(options.device);
+        return suite.compare(&pack.runtimes(), filter, &pack.lit_work());
+    }
+    let suite = Suite::of_checkout(options.device)?;
     if options.compile_only {
         return suite.compile(filter);
     }

@@ -1,0 +1,20 @@
+#include "cases.h"
+#include <omp.h>
+
+void start_device(void) {
+  int on_host = 1;
+#pragma omp target map(from : on_host)
+  on_host = omp_is_initial_device();
+  require(!on_host, "the region ran on the host");
+}
+
+// Cases that leave many blocks in a runtime's caches come last.
+void run_cases(void) {
+  measure_overheads();
+  measure_conjugate_gradients();
+  measure_stencil();
+  measure_particles();
+  measure_sweep(update_to, update_from);
+  measure_patterns();
+  measure_scaling();
+}

@@ -1,0 +1,68 @@
+// Transfers that a runtime can merge or overlap.
+#include "cases.h"
+#include <stdlib.h>
+
+// GCC 12 has no strided updates.
+#ifdef __clang__
+enum { ROWS = 2048, COLUMNS = 256, EDGE = 4 };
+static double grid[ROWS][COLUMNS];
+
+static void send_edge(void *unused) {
+#pragma omp target update to(grid[0:ROWS / 2:2][0:EDGE:1])
+}
+
+// The first few columns of every other row, as in the exchange of a halo.
+static double strided_update(size_t unused) {
+  double seconds;
+#pragma omp target data map(tofrom : grid)
+  {
+    for (int y = 0; y < ROWS; y++)
+      for (int x = 0; x < COLUMNS; x++) grid[y][x] = 1 + y + x;
+    seconds = timed(send_edge, NULL);
+  }
+  for (int y = 0; y < ROWS; y++)
+    for (int x = 0; x < COLUMNS; x++)
+      require(grid[y][x] == (y % 2 == 0 && x < EDGE ? 1 + y + x : 0), "the strided update");
+  return seconds;
+}
+#endif
+
+enum { CHAINS = 8, CHUNK = 1 << 19, STEPS = LARGE(4096, 8) };
+
+struct chains {
+  double *array;
+  long calls;
+};
+
+static void run_chains(void *argument) {
+  struct chains *chains = argument;
+  for (int chain = 0; chain < CHAINS; chain++) {
+    double *chunk = chains->array + chain * CHUNK;
+#pragma omp target enter data map(to : chunk[:CHUNK]) nowait depend(out : chunk[0])
+#pragma omp target teams distribute parallel for nowait depend(inout : chunk[0])
+    for (int i = 0; i < CHUNK; i++) {
+      double value = chunk[i];
+      for (int step = 0; step < STEPS; step++) value += 1;
+      chunk[i] = value;
+    }
+#pragma omp target exit data map(from : chunk[:CHUNK]) nowait depend(inout : chunk[0])
+  }
+#pragma omp taskwait
+  chains->calls++;
+}
+
+// Independent chains of upload, kernel and download: one's copies can overlap another's kernel.
+static double nowait_chains(size_t unused) {
+  struct chains chains = {filled(CHAINS * CHUNK, 0)};
+  double seconds = timed(run_chains, &chains);
+  require_all(chains.array, CHAINS * CHUNK, chains.calls * STEPS);
+  free(chains.array);
+  return seconds;
+}
+
+void measure_patterns(void) {
+#ifdef __clang__
+  measure("patterns/strided_update", strided_update, 0);
+#endif
+  measure("patterns/nowait_chains", nowait_chains, 0);
+}

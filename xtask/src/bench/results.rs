@@ -1,0 +1,180 @@
+//! What a run measured, as it is kept in JSON, and the statistics drawn from it.
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    Outboard,
+    /// LLVM 19's libomptarget
+    Stock,
+    /// GCC 12's libgomp
+    Gcc,
+    /// Calls to the CUDA driver, written by hand
+    Floor,
+}
+
+impl Runtime {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Outboard => "Outboard",
+            Self::Stock => "LLVM 19",
+            Self::Gcc => "GCC 12",
+            Self::Floor => "Floor",
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Results {
+    /// The device and the machine, in words.
+    pub setting: String,
+    pub rounds: u32,
+    pub cases: Vec<Case>,
+    /// Why a runtime ended outside any case.
+    pub failures: BTreeMap<Runtime, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Case {
+    pub group: String,
+    pub name: String,
+    pub unit: Unit,
+    pub runtimes: BTreeMap<Runtime, Samples>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Unit {
+    #[serde(rename = "us")]
+    Microseconds,
+    KiB,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Samples {
+    /// One for each round.
+    pub values: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Failure {
+    /// A few words for the table.
+    pub kind: String,
+    pub stderr: String,
+}
+
+impl Results {
+    /// The samples of the case `GROUP/NAME`, which is added if it is new.
+    pub fn samples(&mut self, path: &str, unit: Unit, runtime: Runtime) -> &mut Samples {
+        let (group, name) = path.split_once('/').unwrap_or(("", path));
+        let is_it = |case: &Case| case.group == group && case.name == name;
+        let index = self.cases.iter().position(is_it).unwrap_or_else(|| {
+            self.cases.push(Case {
+                group: group.into(),
+                name: name.into(),
+                unit,
+                runtimes: BTreeMap::new(),
+            });
+            self.cases.len() - 1
+        });
+        self.cases[index].runtimes.entry(runtime).or_default()
+    }
+
+    /// The geometric mean of Outboard's lead over `peer` in the timed cases of `group` that both
+    /// finished, and the number of those cases.
+    pub fn mean_speedup(&self, group: &str, peer: Runtime) -> Option<(f64, usize)> {
+        let logs: Vec<f64> = (self.cases.iter())
+            .filter(|case| case.group == group && case.unit == Unit::Microseconds)
+            .filter_map(|case| Some(case.ratio(peer, Runtime::Outboard)?.ln()))
+            .collect();
+        let mean = logs.iter().sum::<f64>() / logs.len() as f64;
+        (!logs.is_empty()).then(|| (mean.exp(), logs.len()))
+    }
+
+    /// A peer's failure is a result; ours is a fault.
+    pub fn require_outboard_worked(&self) -> Result<()> {
+        if let Some(reason) = self.failures.get(&Runtime::Outboard) {
+            bail!("Outboard failed: {reason}");
+        }
+        ensure!(!self.cases.is_empty(), "no case ran");
+        let failures: Vec<String> = (self.cases.iter())
+            .filter_map(|case| {
+                let failure = case.runtimes.get(&Runtime::Outboard)?.failure.as_ref()?;
+                Some(format!(
+                    "{} ({}) {}",
+                    case.name, failure.kind, failure.stderr
+                ))
+            })
+            .collect();
+        ensure!(
+            failures.is_empty(),
+            "Outboard failed {}",
+            failures.join("; ")
+        );
+        Ok(())
+    }
+}
+
+impl Case {
+    /// The median of `runtime`, unless it failed in any round.
+    pub fn median(&self, runtime: Runtime) -> Option<f64> {
+        let samples = self.runtimes.get(&runtime)?;
+        samples.failure.is_none().then(|| median(&samples.values))?
+    }
+
+    pub fn ratio(&self, above: Runtime, below: Runtime) -> Option<f64> {
+        Some(self.median(above)? / self.median(below)?)
+    }
+}
+
+impl Samples {
+    /// Half the range, as a share of the median.
+    pub fn spread(&self) -> Option<f64> {
+        let values = self.values.iter().copied();
+        let range = values.clone().reduce(f64::max)? - values.reduce(f64::min)?;
+        (self.values.len() > 1).then_some(range / 2.0 / median(&self.values)?)
+    }
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let upper = *sorted.get(sorted.len() / 2)?;
+    Some((sorted[(sorted.len() - 1) / 2] + upper) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mean_leaves_out_memory_and_cases_that_failed() {
+        let mut results = Results::default();
+        for (path, unit, ours, theirs) in [
+            ("g/a", Unit::Microseconds, vec![1.0, 9.0, 0.5], vec![2.0]),
+            ("g/b", Unit::Microseconds, vec![1.0], vec![6.0, 10.0]),
+            ("g/crash", Unit::Microseconds, vec![1.0], vec![100.0]),
+            ("g/memory", Unit::KiB, vec![1.0], vec![100.0]),
+            ("other/c", Unit::Microseconds, vec![1.0], vec![100.0]),
+        ] {
+            results.samples(path, unit, Runtime::Outboard).values = ours;
+            results.samples(path, unit, Runtime::Stock).values = theirs;
+        }
+        let crash = Some(Failure {
+            kind: "crashed".into(),
+            stderr: String::new(),
+        });
+        let unit = Unit::Microseconds;
+        results.samples("g/crash", unit, Runtime::Stock).failure = crash.clone();
+
+        let (mean, cases) = results.mean_speedup("g", Runtime::Stock).unwrap();
+        assert!((mean - 4.0).abs() < 1e-12 && cases == 2);
+        assert!(results.require_outboard_worked().is_ok());
+        results.samples("g/a", unit, Runtime::Outboard).failure = crash;
+        assert!(results.require_outboard_worked().is_err());
+    }
+}
