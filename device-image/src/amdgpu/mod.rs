@@ -1,26 +1,85 @@
-//! AMD's code objects.
+//! AMD's code objects, versions 4 to 6.
 
-use crate::Elf;
+mod metadata;
+mod target;
+
+use std::collections::HashMap;
+
+use object::{LittleEndian as LE, elf};
+
+pub use metadata::{Hidden, HiddenArgument, Kernel};
+pub use target::{Mismatch, TargetId};
+
+use crate::{Elf, Error, Machine};
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+
+/// What a loader needs to know of a code object.
+#[derive(Clone, Debug)]
+pub struct CodeObject {
+    /// 4, 5 or 6.
+    pub version: u8,
+    /// What it was built for.
+    pub target: TargetId,
+    /// Its kernels, by name.
+    pub kernels: HashMap<String, Kernel>,
+    /// The symbols that it expects someone else to define.
+    pub undefined: Vec<String>,
+}
+
+/// Why some bytes are not a code object that can be loaded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unloadable {
+    /// They are no whole, linked image.
+    #[error(transparent)]
+    Invalid(#[from] Error),
+    /// They are a sound image, but for something else.
+    #[error("the image was built for {0}")]
+    Foreign(String),
+}
+
+impl CodeObject {
+    /// Reads a linked code object for HSA.
+    pub fn read(bytes: &[u8]) -> Result<Self, Unloadable> {
+        use crate::Format::{Elf as AnyElf, Unknown};
+        if !matches!(crate::classify(bytes), AnyElf(_) | Unknown) {
+            return Err(Unloadable::Foreign(crate::describe(bytes)));
+        }
+        let file = Elf::parse(bytes)?;
+        if file.machine() != Machine::Amdgpu {
+            return Err(Unloadable::Foreign(format!(
+                "{}, not for an AMD GPU",
+                crate::describe(bytes)
+            )));
+        }
+        if file.header().e_ident.os_abi != ELFOSABI_AMDGPU_HSA {
+            return Err(Unloadable::Foreign("a graphics driver, not for HSA".into()));
+        }
+        let version = file.abi_version().saturating_add(2);
+        if !(4..=6).contains(&version) {
+            return Err(Unloadable::Foreign(format!(
+                "code object version {version}; versions 4 to 6 can be loaded"
+            )));
+        }
+        if file.header().e_type.get(LE) != elf::ET_DYN {
+            return Err(Error::Not("a linked code object").into());
+        }
+        let metadata = metadata::read(&file)?;
+        let undefined = file.dynamic_symbols().filter(|symbol| !symbol.defined);
+        Ok(Self {
+            version,
+            // The name in the metadata covers processors that are newer than our table.
+            target: TargetId::from_flags(file.flags())
+                .unwrap_or_else(|| TargetId::parse(&metadata.target)),
+            kernels: metadata.kernels,
+            undefined: undefined
+                .map(|symbol| symbol.name.to_string_lossy().into_owned())
+                .collect(),
+        })
+    }
+}
 
 /// The target id in a code object's header, such as `gfx942:xnack-`.
 pub(crate) fn describe(elf: &Elf<'_>) -> Option<String> {
-    let flags = elf.flags();
-    let mut id = String::from(match flags & 0xff {
-        0x2f => "gfx906",
-        0x30 => "gfx908",
-        0x36 => "gfx1030",
-        0x3f => "gfx90a",
-        0x41 => "gfx1100",
-        0x4c => "gfx942",
-        0x4f => "gfx950",
-        _ => return None,
-    });
-    for (feature, shift) in [("sramecc", 10), ("xnack", 8)] {
-        match flags >> shift & 3 {
-            2 => id += &format!(":{feature}-"),
-            3 => id += &format!(":{feature}+"),
-            _ => {}
-        }
-    }
-    Some(id)
+    TargetId::from_flags(elf.flags()).map(|target| target.to_string())
 }

@@ -1,0 +1,191 @@
+//! The MessagePack note that describes a code object's kernels.
+
+use std::collections::HashMap;
+
+use object::LittleEndian as LE;
+use object::read::elf::ProgramHeader;
+use serde::Deserialize;
+
+use crate::{Elf, Error, Result};
+
+const NT_AMDGPU_METADATA: u32 = 32;
+/// Far more than any compiler accepts, and little enough to allocate for each launch.
+const MAX_KERNARG_BYTES: u32 = 16 << 20;
+/// The note's own structure nests five deep.
+const MAX_NESTING: usize = 16;
+
+/// What launching a kernel takes. Every argument lies within `kernarg_bytes`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// The symbol of its descriptor.
+    pub symbol: String,
+    /// Where the last explicit argument ends.
+    pub explicit_bytes: u32,
+    /// The size of the explicit and hidden arguments together.
+    pub kernarg_bytes: u32,
+    /// The hidden arguments for which zero is not the right value.
+    pub hidden: Vec<HiddenArgument>,
+    /// The most threads in a block.
+    pub max_block_threads: u32,
+    /// The vector registers of each thread.
+    pub vector_registers: u32,
+    /// Whether its stack can outgrow the size that the compiler recorded.
+    pub dynamic_stack: bool,
+}
+
+/// A little-endian integer that the launcher puts after the explicit arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HiddenArgument {
+    /// What it holds.
+    pub kind: Hidden,
+    /// Where it is, from the start of all arguments.
+    pub offset: usize,
+    /// Its size, at most 8.
+    pub bytes: usize,
+}
+
+/// The meaning of a hidden argument. An axis is 0, 1 or 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hidden {
+    /// The blocks along an axis.
+    BlockCount(usize),
+    /// The threads of a block along an axis.
+    GroupSize(usize),
+    /// How many axes the grid uses.
+    GridDimensions,
+    /// The LDS beyond the kernel's static share, in bytes.
+    DynamicLdsSize,
+    /// The upper half of the flat address of LDS.
+    SharedBase,
+    /// The upper half of the flat address of scratch.
+    PrivateBase,
+    /// The address of the HSA queue.
+    Queue,
+}
+
+impl Hidden {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "block_count_x" => Self::BlockCount(0),
+            "block_count_y" => Self::BlockCount(1),
+            "block_count_z" => Self::BlockCount(2),
+            "group_size_x" => Self::GroupSize(0),
+            "group_size_y" => Self::GroupSize(1),
+            "group_size_z" => Self::GroupSize(2),
+            "grid_dims" => Self::GridDimensions,
+            "dynamic_lds_size" => Self::DynamicLdsSize,
+            "shared_base" => Self::SharedBase,
+            "private_base" => Self::PrivateBase,
+            "queue_ptr" => Self::Queue,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Metadata {
+    pub target: String,
+    pub kernels: HashMap<String, Kernel>,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    #[serde(rename = "amdhsa.target")]
+    target: String,
+    #[serde(rename = "amdhsa.kernels", default)]
+    kernels: Vec<KernelEntry>,
+}
+
+#[derive(Deserialize)]
+struct KernelEntry {
+    #[serde(rename = ".name")]
+    name: String,
+    #[serde(rename = ".symbol")]
+    symbol: String,
+    #[serde(rename = ".kernarg_segment_size")]
+    kernarg_bytes: u32,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_block_threads: u32,
+    #[serde(rename = ".vgpr_count")]
+    vector_registers: u32,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    dynamic_stack: bool,
+    #[serde(rename = ".args", default)]
+    arguments: Vec<ArgumentEntry>,
+}
+
+#[derive(Deserialize)]
+struct ArgumentEntry {
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    bytes: u32,
+    #[serde(rename = ".value_kind")]
+    kind: String,
+}
+
+/// A link without LTO leaves one note for each object file.
+pub(super) fn read(file: &Elf<'_>) -> Result<Metadata> {
+    let mut metadata = None::<Metadata>;
+    for segment in file.segments() {
+        for note in segment.notes(LE, file.bytes())?.into_iter().flatten() {
+            let note = note?;
+            if note.name() != b"AMDGPU" || note.n_type(LE) != NT_AMDGPU_METADATA {
+                continue;
+            }
+            let mut reader = rmp_serde::Deserializer::from_read_ref(note.desc());
+            reader.set_max_depth(MAX_NESTING);
+            let note = Note::deserialize(&mut reader).map_err(|error| {
+                Error::Damaged(format!("its kernel metadata cannot be read: {error}"))
+            })?;
+            let metadata = metadata.get_or_insert_default();
+            metadata.target = note.target;
+            for entry in note.kernels {
+                let kernel = entry.check()?;
+                metadata.kernels.insert(entry.name, kernel);
+            }
+        }
+    }
+    metadata.ok_or_else(|| Error::Damaged("it has no kernel metadata".into()))
+}
+
+impl KernelEntry {
+    fn check(&self) -> Result<Kernel> {
+        let damaged = || {
+            Error::Damaged(format!(
+                "the arguments of kernel {:?} do not fit their block",
+                self.name
+            ))
+        };
+        if self.kernarg_bytes > MAX_KERNARG_BYTES {
+            return Err(damaged());
+        }
+        let (mut explicit_bytes, mut hidden) = (0, Vec::new());
+        for argument in &self.arguments {
+            let end = argument.offset.checked_add(argument.bytes);
+            let end = end
+                .filter(|&end| end <= self.kernarg_bytes)
+                .ok_or_else(damaged)?;
+            let (offset, bytes) = (argument.offset as usize, argument.bytes as usize);
+            match argument.kind.strip_prefix("hidden_").map(Hidden::named) {
+                None => explicit_bytes = end.max(explicit_bytes),
+                Some(Some(kind)) if bytes <= 8 => hidden.push(HiddenArgument {
+                    kind,
+                    offset,
+                    bytes,
+                }),
+                Some(Some(_)) => return Err(damaged()),
+                Some(None) => {}
+            }
+        }
+        Ok(Kernel {
+            symbol: self.symbol.clone(),
+            explicit_bytes,
+            kernarg_bytes: self.kernarg_bytes,
+            hidden,
+            max_block_threads: self.max_block_threads,
+            vector_registers: self.vector_registers,
+            dynamic_stack: self.dynamic_stack,
+        })
+    }
+}
