@@ -1,0 +1,62 @@
+//! Completion signals.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hsa_sys::*;
+use plugin_api::Result;
+
+use super::Driver;
+
+/// Is 1 while its operation runs and 0 afterwards. A copy that fails makes it negative.
+pub(crate) struct Signal {
+    pub handle: hsa_signal_t,
+    driver: Arc<Driver>,
+}
+
+impl Signal {
+    pub fn new(driver: &Arc<Driver>) -> Result<Self> {
+        // SAFETY: no consumers are listed, which means that any agent may wait for it.
+        let handle = driver.produce("cannot create a signal", |signal| unsafe {
+            (driver.hsa.hsa_signal_create)(0, 0, std::ptr::null(), signal)
+        })?;
+        let driver = driver.clone();
+        Ok(Self { handle, driver })
+    }
+
+    /// Readies an idle signal for an operation, whose submission publishes the value.
+    pub fn arm(&self) {
+        // SAFETY: the signal is live.
+        unsafe { (self.driver.hsa.hsa_signal_silent_store_relaxed)(self.handle, 1) }
+    }
+
+    /// Completes the operation from the host, and wakes all that wait for it.
+    pub fn complete(&self) {
+        // SAFETY: the signal is live.
+        unsafe { (self.driver.hsa.hsa_signal_store_screlease)(self.handle, 0) }
+    }
+
+    pub fn value(&self) -> hsa_signal_value_t {
+        // SAFETY: the signal is live.
+        unsafe { (self.driver.hsa.hsa_signal_load_scacquire)(self.handle) }
+    }
+
+    /// Waits for the operation to end and gives the value, which is still 1 after a timeout or an
+    /// early wake-up. ROCr polls for 200 µs before it sleeps, so we need not poll ourselves.
+    pub fn wait(&self, timeout: Duration) -> hsa_signal_value_t {
+        let ticks = timeout.as_micros() as u64 * self.driver.ticks_per_microsecond;
+        let (below, blocked) = (HSA_SIGNAL_CONDITION_LT, HSA_WAIT_STATE_BLOCKED);
+        // SAFETY: the signal is live.
+        unsafe {
+            (self.driver.hsa.hsa_signal_wait_scacquire)(self.handle, below, 1, ticks, blocked)
+        }
+    }
+}
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        // SAFETY: whatever depends on a signal holds a reference to it.
+        let status = unsafe { (self.driver.hsa.hsa_signal_destroy)(self.handle) };
+        self.driver.released(status, "a signal");
+    }
+}

@@ -1,0 +1,21 @@
+//! Outboard's plugin for AMD GPUs, on the HSA runtime (ROCr).
+//!
+//! `driver` owns ROCr's handles and knows the machine. `memory`, `module` and `queue` build the
+//! plugin ABI on it, around the `context` that all handles of one device share. `fault` turns
+//! ROCr's asynchronous reports into errors.
+
+mod context;
+mod device;
+mod driver;
+mod fault;
+mod kernel;
+mod memory;
+mod module;
+mod plugin;
+mod queue;
+mod ring;
+
+#[doc(hidden)]
+pub use plugin::Amdgpu;
+
+plugin_api::export_plugin!(Amdgpu);

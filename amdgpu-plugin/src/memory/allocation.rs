@@ -1,0 +1,128 @@
+//! Allocations from ROCr's pools.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use hsa_sys::hsa_agent_t;
+use parking_lot::RwLock;
+use plugin_api::{Address, Code, Error, Result};
+
+use crate::driver::{Driver, Pool};
+
+pub(crate) struct Allocation {
+    /// Zero once freed.
+    pub address: Address,
+    bytes: usize,
+    pool: Pool,
+    /// Whether every GPU that may have access has been given it.
+    shared: bool,
+    driver: Arc<Driver>,
+}
+
+impl Allocation {
+    /// Host memory is opened to all GPUs at once. A GPU's memory stays its own until a peer needs it.
+    pub fn new(driver: &Arc<Driver>, pool: &Pool, bytes: usize) -> Result<Self> {
+        let place = if pool.on_host { "host" } else { "GPU" };
+        let base: *mut c_void = driver.produce(
+            format_args!("cannot allocate {bytes} bytes of {place} memory"),
+            // SAFETY: the pool allows allocation.
+            |base| unsafe {
+                (driver.hsa.hsa_amd_memory_pool_allocate)(pool.handle, bytes, 0, base)
+            },
+        )?;
+        let mut allocation = Self {
+            address: base as Address,
+            bytes,
+            pool: pool.clone(),
+            shared: false,
+            driver: driver.clone(),
+        };
+        if pool.on_host {
+            allocation.share()?;
+        }
+        Ok(allocation)
+    }
+
+    /// A grant replaces all earlier ones, so there is only ever one, to everybody.
+    fn share(&mut self) -> Result<()> {
+        if !self.shared {
+            let (gpus, base) = (&self.pool.gpus, self.address as *const c_void);
+            // SAFETY: the list has that length, and `base` starts a live allocation.
+            let status = unsafe {
+                (self.driver.hsa.hsa_amd_agents_allow_access)(
+                    gpus.len() as u32,
+                    gpus.as_ptr(),
+                    std::ptr::null(),
+                    base,
+                )
+            };
+            self.driver
+                .check(status, "cannot give the GPUs access to an allocation")?;
+            self.shared = true;
+        }
+        Ok(())
+    }
+
+    fn can_serve(&self, gpu: hsa_agent_t, address: Address, bytes: usize) -> bool {
+        (address - self.address).saturating_add(bytes as u64) <= self.bytes as u64
+            && self.pool.gpus.contains(&gpu)
+    }
+
+    fn free(&mut self) -> Result<()> {
+        let base = std::mem::take(&mut self.address) as *mut c_void;
+        if base.is_null() {
+            return Ok(());
+        }
+        // SAFETY: `base` starts a live allocation, which no work uses.
+        let status = unsafe { (self.driver.hsa.hsa_amd_memory_pool_free)(base) };
+        self.driver
+            .check(status, format_args!("cannot free the memory at {base:p}"))
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.free().unwrap_or_else(|error| log::warn!("{error}"));
+    }
+}
+
+/// The allocations that callers hold, by address.
+#[derive(Default)]
+pub(crate) struct Allocations(RwLock<BTreeMap<Address, Allocation>>);
+
+impl Allocations {
+    pub fn insert(&self, allocation: Allocation) -> Address {
+        let address = allocation.address;
+        self.0.write().insert(address, allocation);
+        address
+    }
+
+    pub fn free(&self, address: Address) -> Result<()> {
+        let removed = self.0.write().remove(&address);
+        let unknown = || {
+            Error::new(
+                Code::INVALID_ARGUMENT,
+                format!("no allocation starts at {address:#x}"),
+            )
+        };
+        removed.ok_or_else(unknown)?.free()
+    }
+
+    /// Whether the range lies in host memory that `gpu` reaches at the same address.
+    pub fn is_host_memory_of(&self, gpu: hsa_agent_t, address: Address, bytes: usize) -> bool {
+        let allocations = self.0.read();
+        let below = allocations.range(..=address).next_back();
+        below.is_some_and(|(_, found)| found.pool.on_host && found.can_serve(gpu, address, bytes))
+    }
+
+    /// Lets `gpu` reach a range that another device allocated, and says whether that is possible.
+    pub fn admit(&self, gpu: hsa_agent_t, address: Address, bytes: usize) -> Result<bool> {
+        match self.0.write().range_mut(..=address).next_back() {
+            Some((_, found)) if found.can_serve(gpu, address, bytes) => {
+                found.share().map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Memory that the GPU can reach: pool allocations, pinned ranges, and our own small blocks.
+
+mod allocation;
+mod blocks;
+mod pins;
+
+use plugin_api::{Address, Code, Error, Memory, MemoryKind, Result};
+
+pub(crate) use allocation::{Allocation, Allocations};
+pub(crate) use blocks::{Block, Blocks};
+pub(crate) use pins::{Lock, Pins, Reach};
+
+use crate::context::Context;
+use crate::device::Device;
+
+impl Context {
+    /// How this GPU reaches a host range that we allocated or pinned. It makes no HSA call.
+    pub fn known_host_range(&self, host: usize, bytes: usize) -> Option<Reach> {
+        let (system, gpu) = (&self.system, self.gpu.agent);
+        if system
+            .allocations
+            .is_host_memory_of(gpu, host as Address, bytes)
+        {
+            return Some(Reach::unlocked(host as Address));
+        }
+        system.pins.find(gpu, host, bytes)
+    }
+}
+
+impl Memory for Device {
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Address> {
+        let Context { system, gpu, .. } = &*self.context;
+        let pool = match kind {
+            MemoryKind::DEVICE => &gpu.pools.device,
+            MemoryKind::HOST | MemoryKind::SHARED => &gpu.pools.host,
+            _ => {
+                return Err(Error::new(
+                    Code::UNSUPPORTED,
+                    format!("AMD GPUs have no memory of {kind}"),
+                ));
+            }
+        };
+        Ok(system
+            .allocations
+            .insert(Allocation::new(&system.driver, pool, bytes)?))
+    }
+
+    unsafe fn free(&self, _kind: MemoryKind, address: Address, _bytes: usize) -> Result<()> {
+        self.context.system.allocations.free(address)
+    }
+
+    unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<Address> {
+        let Context { system, gpu, .. } = &*self.context;
+        // SAFETY: the caller keeps the range mapped.
+        unsafe { system.pins.pin(gpu.agent, host as usize, bytes) }
+    }
+
+    unsafe fn unpin(&self, host: *mut u8, bytes: usize) -> Result<()> {
+        self.context
+            .system
+            .pins
+            .unpin(self.context.gpu.agent, host as usize, bytes)
+    }
+
+    fn is_pinned(&self, host: *const u8, bytes: usize) -> bool {
+        let Context { system, gpu, .. } = &*self.context;
+        self.context
+            .known_host_range(host as usize, bytes)
+            .is_some()
+            || matches!(
+                system
+                    .pins
+                    .pinned_by_others(gpu.agent, host as usize, bytes),
+                Ok(Some(_))
+            )
+    }
+}

@@ -1,0 +1,266 @@
+//! Host memory that is locked where it lies.
+//!
+//! ROCr may give each lock an address of its own, and a pin must be contiguous at the address that
+//! it returns. So a pin shares the lock of a pin that contains it, and otherwise gets a whole new
+//! lock, even if parts of it are locked already.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use hsa_sys::*;
+use parking_lot::{Mutex, RwLock};
+use plugin_api::{Address, Code, Error, Result};
+
+use crate::driver::Driver;
+
+const PAGE: usize = 4096;
+
+/// The host addresses at which our locks start.
+type Bases = Arc<Mutex<HashSet<usize>>>;
+
+/// One `hsa_amd_memory_lock`, for all GPUs.
+pub(crate) struct Lock {
+    base: Option<usize>,
+    bases: Bases,
+    driver: Arc<Driver>,
+}
+
+impl Lock {
+    fn unlock(&mut self) -> Result<()> {
+        let Some(base) = self.base.take() else {
+            return Ok(());
+        };
+        // SAFETY: exactly one lock of ours starts there, and no work holds it.
+        let status = unsafe { (self.driver.hsa.hsa_amd_memory_unlock)(base as *mut c_void) };
+        self.bases.lock().remove(&base);
+        self.driver.check(
+            status,
+            format_args!("cannot unpin the host memory at {base:#x}"),
+        )
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.unlock().unwrap_or_else(|error| log::warn!("{error}"));
+    }
+}
+
+/// The address at which a GPU reaches a host range, and the lock of ours that keeps it so.
+#[derive(Clone)]
+pub(crate) struct Reach {
+    pub address: Address,
+    pub lock: Option<Arc<Lock>>,
+}
+
+impl Reach {
+    pub fn unlocked(address: Address) -> Self {
+        Self {
+            address,
+            lock: None,
+        }
+    }
+
+    /// Unlocks the memory unless others still hold it.
+    pub fn release(self) -> Result<()> {
+        self.lock
+            .and_then(Arc::into_inner)
+            .map_or(Ok(()), |mut lock| lock.unlock())
+    }
+}
+
+struct Pin {
+    count: usize,
+    reach: Reach,
+}
+
+#[derive(Default)]
+struct Table {
+    /// By start, length and the handle of the GPU that asked.
+    pins: BTreeMap<(usize, usize, u64), Pin>,
+    /// No pin is longer, which bounds the search for one that contains a range.
+    longest: usize,
+}
+
+impl Table {
+    fn find(&self, gpu: hsa_agent_t, host: usize, bytes: usize) -> Option<Reach> {
+        let nearby = (host.saturating_sub(self.longest), 0, 0)..=(host, usize::MAX, u64::MAX);
+        self.pins
+            .range(nearby)
+            .rev()
+            .find_map(|(&(start, length, asker), pin)| {
+                let usable = pin.reach.lock.is_some() || asker == gpu.handle;
+                (usable && host + bytes <= start + length).then(|| Reach {
+                    address: pin.reach.address + (host - start) as u64,
+                    lock: pin.reach.lock.clone(),
+                })
+            })
+    }
+}
+
+/// The process's counted pins. ROCr cannot be asked: with SVM it calls locked memory unknown.
+pub(crate) struct Pins {
+    table: RwLock<Table>,
+    bases: Bases,
+    driver: Arc<Driver>,
+}
+
+impl Pins {
+    pub fn new(driver: &Arc<Driver>) -> Self {
+        Self {
+            table: RwLock::default(),
+            bases: Bases::default(),
+            driver: driver.clone(),
+        }
+    }
+
+    /// # Safety
+    /// The range stays mapped until it is unpinned.
+    pub unsafe fn pin(&self, gpu: hsa_agent_t, host: usize, bytes: usize) -> Result<Address> {
+        // Locking is slow, so copies must be able to search the table meanwhile.
+        let reach = match self.find(gpu, host, bytes) {
+            Some(reach) => reach,
+            None => match self.pinned_by_others(gpu, host, bytes)? {
+                Some(reach) => reach,
+                // SAFETY: as the caller promises.
+                None => unsafe { self.lock(host, bytes)? },
+            },
+        };
+        let mut table = self.table.write();
+        table.longest = table.longest.max(bytes);
+        let pin = table
+            .pins
+            .entry((host, bytes, gpu.handle))
+            .or_insert(Pin { count: 0, reach });
+        pin.count += 1;
+        Ok(pin.reach.address)
+    }
+
+    pub fn unpin(&self, gpu: hsa_agent_t, host: usize, bytes: usize) -> Result<()> {
+        let key = (host, bytes, gpu.handle);
+        let mut table = self.table.write();
+        let Some(pin) = table.pins.get_mut(&key) else {
+            let message = format!("the {bytes} bytes at {host:#x} are not a pinned range");
+            return Err(Error::new(Code::INVALID_ARGUMENT, message));
+        };
+        pin.count -= 1;
+        let ended = if pin.count == 0 {
+            table.pins.remove(&key)
+        } else {
+            None
+        };
+        drop(table);
+        ended.map_or(Ok(()), |pin| pin.reach.release())
+    }
+
+    /// Looks for a pin that contains the range.
+    pub fn find(&self, gpu: hsa_agent_t, host: usize, bytes: usize) -> Option<Reach> {
+        self.table.read().find(gpu, host, bytes)
+    }
+
+    /// Asks ROCr whether the range is pool memory, or was locked by the application, for `gpu`.
+    pub fn pinned_by_others(
+        &self,
+        gpu: hsa_agent_t,
+        host: usize,
+        bytes: usize,
+    ) -> Result<Option<Reach>> {
+        // Held so that a lock of ours cannot end between the question and the check below.
+        let bases = self.bases.lock();
+        let (info, agents) = self.identify(host)?;
+        let base = info.hostBaseAddress as usize;
+        let theirs = match info.r#type {
+            HSA_EXT_POINTER_TYPE_HSA => true,
+            HSA_EXT_POINTER_TYPE_LOCKED => !bases.contains(&base),
+            _ => false,
+        };
+        let usable = theirs
+            && agents.contains(&gpu)
+            && base <= host
+            && host + bytes <= base + info.sizeInBytes;
+        Ok(
+            usable
+                .then(|| Reach::unlocked(info.agentBaseAddress as Address + (host - base) as u64)),
+        )
+    }
+
+    /// What ROCr knows of the memory at an address, and the agents for which it is mapped.
+    fn identify(&self, host: usize) -> Result<(hsa_amd_pointer_info_t, Vec<hsa_agent_t>)> {
+        let mut info = hsa_amd_pointer_info_t {
+            size: size_of::<hsa_amd_pointer_info_t>() as u32,
+            ..Default::default()
+        };
+        let (mut count, mut list) = (0, std::ptr::null_mut());
+        // SAFETY: ROCr only looks the address up, and allocates the list with `malloc`.
+        unsafe {
+            let status = (self.driver.hsa.hsa_amd_pointer_info)(
+                host as *const c_void,
+                &raw mut info,
+                Some(libc::malloc),
+                &raw mut count,
+                &raw mut list,
+            );
+            self.driver.check(
+                status,
+                format_args!("cannot identify the memory at {host:#x}"),
+            )?;
+            let agents = (0..count as usize).map(|index| *list.add(index)).collect();
+            libc::free(list.cast());
+            Ok((info, agents))
+        }
+    }
+
+    /// Locks a range for as long as the result is held, without making it a pin.
+    ///
+    /// # Safety
+    /// The range stays mapped for that long.
+    pub unsafe fn lock(&self, host: usize, bytes: usize) -> Result<Reach> {
+        let doing = format_args!("cannot pin the {bytes} bytes of host memory at {host:#x}");
+        let base = self
+            .claim_base(host, bytes)
+            .map_err(|error| error.context(doing))?;
+        // SAFETY: the range covers the same pages as the caller's. No agents means all GPUs.
+        let locked = self
+            .driver
+            .produce(doing, |locked: *mut *mut c_void| unsafe {
+                let everyone = std::ptr::null_mut();
+                (self.driver.hsa.hsa_amd_memory_lock)(
+                    base as *mut c_void,
+                    host + bytes - base,
+                    everyone,
+                    0,
+                    locked,
+                )
+            });
+        let locked = locked.inspect_err(|_| _ = self.bases.lock().remove(&base))?;
+        let lock = Lock {
+            base: Some(base),
+            bases: self.bases.clone(),
+            driver: self.driver.clone(),
+        };
+        Ok(Reach {
+            address: (locked as usize + host - base) as Address,
+            lock: Some(Arc::new(lock)),
+        })
+    }
+
+    /// Unlocking names a lock by its start alone, so no two may start at one address. Locks cover
+    /// whole pages, so any start in the range's first page will do.
+    fn claim_base(&self, host: usize, bytes: usize) -> Result<usize> {
+        let taken_by_others = self.identify(host)?.0.hostBaseAddress as usize;
+        let page = host & !(PAGE - 1);
+        let mut candidates = (page..=host)
+            .rev()
+            .chain(host + 1..(host + bytes).min(page + PAGE));
+        let mut bases = self.bases.lock();
+        candidates
+            .find(|&base| base != taken_by_others && bases.insert(base))
+            .ok_or_else(|| {
+                Error::new(
+                    Code::OUT_OF_MEMORY,
+                    "too many locks start in its first page",
+                )
+            })
+    }
+}

@@ -1,0 +1,215 @@
+//! Appends one operation to a queue, as a packet or as a job for a copy engine.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use hsa_sys::{hsa_agent_t, hsa_signal_t};
+use plugin_api::{Address, Launch, Result};
+use smallvec::SmallVec;
+
+use super::Queue;
+use super::scheduler::{Placement, Points};
+use super::timeline::{Held, Operation, Point, Signals, Work};
+use crate::driver::{HardwareQueue, Packet, Signal};
+use crate::kernel::Kernel;
+
+/// A queue that nobody waits for gives back signals and blocks after this many operations.
+const RETIRE_INTERVAL: u64 = 64;
+/// With this many operations in flight, a call waits for the GPU to catch up.
+const MAX_IN_FLIGHT: u64 = 8192;
+
+/// One end of a copy. The agents choose the engine: the source's if it is a GPU, or else the
+/// destination's. That GPU must reach both addresses.
+#[derive(Clone, Copy)]
+pub(super) struct End(pub hsa_agent_t, pub Address);
+
+impl Queue {
+    /// # Safety
+    /// The kernel is sound for these arguments, and all that it uses stays valid.
+    pub(crate) unsafe fn enqueue_kernel(
+        &mut self,
+        kernel: &Kernel,
+        launch: &Launch<'_>,
+    ) -> Result<()> {
+        let mut dispatch = kernel.dispatch(&self.context.gpu, launch)?;
+        let block = self.context.kernargs.lend(kernel.kernarg_bytes)?;
+        dispatch.kernarg_address = block.address as *mut c_void;
+        let held = Held {
+            _block: Some(block),
+            _lock: None,
+        };
+        let build = |queue: &HardwareQueue, signal| {
+            // SAFETY: the block is ours alone, and has that size.
+            let kernargs = unsafe {
+                std::slice::from_raw_parts_mut(
+                    dispatch.kernarg_address.cast(),
+                    kernel.kernarg_bytes as usize,
+                )
+            };
+            kernel.write_arguments(kernargs, launch, queue);
+            dispatch.completion_signal = signal;
+            let work = Work::Kernel {
+                name: kernel.name.clone(),
+                queue: queue.raw().addr(),
+            };
+            (Packet::dispatch(dispatch), work)
+        };
+        // SAFETY: the operation holds the arguments, and the caller vouches for the rest.
+        unsafe { self.enqueue_packet(held, build) }
+    }
+
+    /// Gives the awaited events, and any foreign packets, an operation that stands for them.
+    pub(super) fn enqueue_marker(&mut self) -> Result<()> {
+        // SAFETY: a marker names nothing but its signal.
+        unsafe {
+            self.enqueue_packet(Held::default(), |_, signal| {
+                (Packet::marker(signal), Work::Marker)
+            })
+        }
+    }
+
+    /// # Safety
+    /// What the packet names stays valid until it has finished.
+    unsafe fn enqueue_packet(
+        &mut self,
+        held: Held,
+        build: impl FnOnce(&HardwareQueue, hsa_signal_t) -> (Packet, Work),
+    ) -> Result<()> {
+        let signal = self.begin()?;
+        let mut points = self.predecessors();
+        let Placement { queue, in_line } = self.place(&points)?;
+        // Each point that has finished already, or that the barrier bit covers, saves a barrier.
+        points.retain(|point| !(in_line && point.shares_timeline(&self.last) || point.poll()));
+        let after: Signals = points.iter().filter_map(Point::signal).collect();
+
+        let barriers = handles(&after);
+        let mut packets: SmallVec<[Packet; 2]> = barriers
+            .chunks(Packet::BARRIER_SIGNALS)
+            .map(Packet::barrier)
+            .collect();
+        let (packet, work) = build(&queue, signal.handle);
+        packets.push(if in_line || self.exposed.is_some() {
+            packet.after_all_earlier()
+        } else {
+            packet
+        });
+
+        // Recorded first, so that a kernel that faults at once can be named.
+        self.commit(Operation {
+            work,
+            signal,
+            after,
+            _held: held,
+        });
+        // SAFETY: the operation holds the signals, and the caller vouches for the rest.
+        let end = unsafe { queue.publish(&packets) };
+        if let (Some(exposed), Some(end)) = (&mut self.exposed, end) {
+            exposed.ours_until = end;
+        }
+        self.context.healthy()
+    }
+
+    fn place(&self, after: &Points) -> Result<Placement> {
+        if let Some(exposed) = &self.exposed {
+            return Ok(Placement {
+                queue: exposed.queue.clone(),
+                in_line: false,
+            });
+        }
+        let packet = self.point(self.last.number + 1);
+        let placed = self.context.scheduler.place(&self.context, packet, after);
+        placed.or_else(|error| self.context.healthy().and(Err(error)))
+    }
+
+    /// # Safety
+    /// Both ranges stay valid until the copy has finished, and its engine reaches them.
+    pub(super) unsafe fn enqueue_copy(
+        &mut self,
+        to: End,
+        from: End,
+        bytes: usize,
+        held: Held,
+    ) -> Result<()> {
+        self.adopt_foreign_work()?;
+        let signal = self.begin()?;
+        let after: Signals = self
+            .predecessors()
+            .iter()
+            .filter_map(Point::signal)
+            .collect();
+        let list = handles(&after);
+        // ROCr refuses an empty list unless it is null.
+        let first = list.first().map_or(std::ptr::null(), |_| list.as_ptr());
+        let driver = self.context.driver();
+        // SAFETY: the operation holds the signals, and the caller vouches for the ranges.
+        let status = unsafe {
+            (driver.hsa.hsa_amd_memory_async_copy)(
+                to.1 as *mut c_void,
+                to.0,
+                from.1 as *const c_void,
+                from.0,
+                bytes,
+                list.len() as u32,
+                first,
+                signal.handle,
+            )
+        };
+        driver.check(
+            status,
+            format_args!(
+                "cannot copy {bytes} bytes from {:#x} to {:#x}",
+                from.1, to.1
+            ),
+        )?;
+        self.commit(Operation {
+            work: Work::Copy,
+            signal,
+            after,
+            _held: held,
+        });
+        match self.exposed {
+            // Another library's next packet must follow the copy.
+            Some(_) => self.enqueue_marker(),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes room for one more operation, and gives its signal.
+    fn begin(&self) -> Result<Arc<Signal>> {
+        self.context.healthy()?;
+        let retired = self.last.timeline.retired();
+        let in_flight = self.last.number - retired;
+        if in_flight >= MAX_IN_FLIGHT {
+            self.point(retired + RETIRE_INTERVAL).wait(&self.context)?;
+        } else if in_flight > 0 && in_flight.is_multiple_of(RETIRE_INTERVAL) {
+            let mut number = retired + RETIRE_INTERVAL / 2;
+            while number <= self.last.number && self.point(number).poll() {
+                number += RETIRE_INTERVAL / 2;
+            }
+        }
+        self.context.signal()
+    }
+
+    /// All that the next operation must wait for, and that is not known to have finished.
+    fn predecessors(&self) -> Points {
+        let all = std::iter::once(&self.last).chain(&self.awaited);
+        all.filter(|point| !point.is_retired()).cloned().collect()
+    }
+
+    fn commit(&mut self, operation: Operation) {
+        self.last.timeline.push(operation);
+        self.last.number += 1;
+        self.awaited.clear();
+    }
+
+    fn point(&self, number: u64) -> Point {
+        Point {
+            timeline: self.last.timeline.clone(),
+            number,
+        }
+    }
+}
+
+fn handles(signals: &Signals) -> SmallVec<[hsa_signal_t; 5]> {
+    signals.iter().map(|signal| signal.handle).collect()
+}

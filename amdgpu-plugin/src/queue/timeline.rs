@@ -1,0 +1,160 @@
+//! The operations that one queue has in flight.
+//!
+//! Operations are numbered from 1 and finish in that order. So a [`Point`] is only a number: it
+//! costs no HSA call to take, and holds no signal.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plugin_api::Result;
+use smallvec::SmallVec;
+
+use crate::context::Context;
+use crate::driver::Signal;
+use crate::memory::{Block, Lock};
+
+/// How long a wait sleeps, and how often a query says no, between looks for a failed copy.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENT_QUERIES: u32 = 1024;
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    /// On the hardware queue at that address.
+    Kernel {
+        name: Arc<str>,
+        queue: usize,
+    },
+    Copy,
+    /// Nothing but a place in the order.
+    Marker,
+}
+
+/// Memory that an operation uses, and that must not be reused before it has finished.
+#[derive(Default)]
+pub(super) struct Held {
+    pub _block: Option<Arc<Block>>,
+    pub _lock: Option<Arc<Lock>>,
+}
+
+pub(super) type Signals = SmallVec<[Arc<Signal>; 4]>;
+
+pub(super) struct Operation {
+    pub work: Work,
+    pub signal: Arc<Signal>,
+    /// The signals that it waits for. Rearming one before it has been seen at 0 would hang it.
+    pub after: Signals,
+    pub _held: Held,
+}
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    /// The last operation known to have finished. It changes only under the lock.
+    retired: AtomicU64,
+    in_flight: Mutex<VecDeque<Operation>>,
+    fruitless_queries: AtomicU32,
+}
+
+impl Timeline {
+    pub(super) fn push(&self, operation: Operation) {
+        self.in_flight.lock().push_back(operation);
+    }
+
+    pub(super) fn retired(&self) -> u64 {
+        self.retired.load(Ordering::Acquire)
+    }
+
+    pub fn submitted(&self) -> u64 {
+        let in_flight = self.in_flight.lock();
+        self.retired() + in_flight.len() as u64
+    }
+
+    /// Lets go of all that the operations up to `number` hold.
+    pub fn retire_through(&self, number: u64) {
+        let mut in_flight = self.in_flight.lock();
+        if let Some(count @ 1..) = number.checked_sub(self.retired()) {
+            in_flight.drain(..count as usize);
+            self.retired.store(number, Ordering::Release);
+        }
+    }
+
+    /// The signal of each operation in flight, and whether it is a copy.
+    pub fn signals(&self) -> Vec<(Arc<Signal>, bool)> {
+        let describe = |operation: &Operation| {
+            (
+                operation.signal.clone(),
+                matches!(operation.work, Work::Copy),
+            )
+        };
+        self.in_flight.lock().iter().map(describe).collect()
+    }
+
+    /// The operation that has started and not finished, if any.
+    pub fn running(&self) -> Option<Work> {
+        let in_flight = self.in_flight.lock();
+        let oldest = in_flight
+            .iter()
+            .find(|operation| operation.signal.value() != 0)?;
+        let started = oldest.after.iter().all(|signal| signal.value() == 0);
+        started.then(|| oldest.work.clone())
+    }
+}
+
+/// An operation of a timeline, and with it all earlier ones.
+#[derive(Clone)]
+pub(super) struct Point {
+    pub timeline: Arc<Timeline>,
+    pub number: u64,
+}
+
+impl Point {
+    pub fn shares_timeline(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.timeline, &other.timeline)
+    }
+
+    /// Whether it is known to have finished, without asking ROCr.
+    pub fn is_retired(&self) -> bool {
+        self.timeline.retired() >= self.number
+    }
+
+    /// Its signal, while it is in flight.
+    pub fn signal(&self) -> Option<Arc<Signal>> {
+        let in_flight = self.timeline.in_flight.lock();
+        let index = self.number.checked_sub(self.timeline.retired() + 1)?;
+        Some(in_flight.get(index as usize)?.signal.clone())
+    }
+
+    /// Whether it has finished. After a fault everything has, so callers check for one afterwards.
+    pub fn poll(&self) -> bool {
+        if !self.is_retired() && self.signal().is_some_and(|signal| signal.value() == 0) {
+            self.timeline.retire_through(self.number);
+        }
+        self.is_retired()
+    }
+
+    pub fn query(&self, context: &Context) -> Result<bool> {
+        let done = self.poll();
+        let queries = &self.timeline.fruitless_queries;
+        if !done && queries.fetch_add(1, Ordering::Relaxed) % PATIENT_QUERIES == PATIENT_QUERIES - 1
+        {
+            context.look_for_failed_copies();
+        }
+        context.healthy().map(|()| done)
+    }
+
+    pub fn wait(&self, context: &Context) -> Result<()> {
+        if let Some(signal) = self.signal() {
+            context.healthy()?;
+            while signal.wait(PATIENCE) != 0 {
+                context.look_for_failed_copies();
+                context.healthy()?;
+            }
+            // A 0 may also be the work of fault recovery, which then needs the operations.
+            context.healthy()?;
+            self.timeline.retire_through(self.number);
+        }
+        context.healthy()
+    }
+}

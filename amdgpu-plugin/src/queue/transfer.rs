@@ -1,0 +1,213 @@
+//! Copies between any two places. An engine never sees plain host memory: it is locked or staged.
+
+use std::sync::Arc;
+
+use plugin_api::{Address, Code, Error, Result};
+
+use super::Queue;
+use super::enqueue::End;
+use super::timeline::Held;
+use crate::driver::Gpu;
+use crate::memory::{Block, Reach};
+
+/// Locking and unlocking take several system calls, which cost about what copying this much does.
+const STAGING_BYTES: usize = 1 << 20;
+
+/// How a copy engine gets at a host range.
+enum Route {
+    /// As it is.
+    Pinned(Reach),
+    /// Through a lock that lasts for this copy.
+    Locked(Reach),
+    Staged,
+}
+
+impl Queue {
+    /// # Safety
+    /// Both ranges stay valid until the copy is complete.
+    pub(super) unsafe fn upload(
+        &mut self,
+        destination: Address,
+        source: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (gpu, cpu) = (self.context.gpu.agent, self.context.gpu.pools.host.owner);
+        // SAFETY: the caller vouches for its ranges, and each block is ours and large enough.
+        unsafe {
+            let ends = |host| (End(gpu, destination), End(cpu, host));
+            if self.copy_in_place(source as usize, bytes, ends)? {
+                return Ok(());
+            }
+            // Earlier operations may still be writing the source.
+            self.finish()?;
+            self.in_pieces(bytes, |queue, block, offset, length| {
+                let previous = queue.last.clone();
+                std::ptr::copy_nonoverlapping(source.add(offset), block.address as *mut u8, length);
+                let (to, from) = (
+                    End(gpu, destination + offset as u64),
+                    End(cpu, block.address),
+                );
+                queue.enqueue_copy(to, from, length, holding(block))?;
+                previous.wait(&queue.context)
+            })
+        }
+    }
+
+    /// # Safety
+    /// Both ranges stay valid until the copy is complete.
+    pub(super) unsafe fn download(
+        &mut self,
+        destination: *mut u8,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let (gpu, cpu) = (self.context.gpu.agent, self.context.gpu.pools.host.owner);
+        // SAFETY: the caller vouches for its ranges, and each block is ours and large enough.
+        unsafe {
+            let ends = |host| (End(cpu, host), End(gpu, source));
+            if self.copy_in_place(destination as usize, bytes, ends)? {
+                return Ok(());
+            }
+            self.in_pieces(bytes, |queue, block, offset, length| {
+                let (to, from) = (End(cpu, block.address), End(gpu, source + offset as u64));
+                queue.enqueue_copy(to, from, length, holding(block))?;
+                queue.finish()?;
+                std::ptr::copy_nonoverlapping(
+                    block.address as *const u8,
+                    destination.add(offset),
+                    length,
+                );
+                Ok(())
+            })
+        }
+    }
+
+    /// # Safety
+    /// Both ranges stay valid until the copy is complete.
+    pub(super) unsafe fn copy_to(
+        &mut self,
+        peer: &Gpu,
+        destination: Address,
+        source: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let (gpu, host) = (self.context.gpu.agent, &self.context.gpu.pools.host);
+        let cpu = host.owner;
+        if peer.agent == gpu
+            || self
+                .context
+                .system
+                .allocations
+                .admit(gpu, destination, bytes)?
+        {
+            let (to, from) = (End(peer.agent, destination), End(gpu, source));
+            // SAFETY: this GPU reaches both ranges.
+            return unsafe { self.enqueue_copy(to, from, bytes, Held::default()) };
+        }
+        if !host.gpus.contains(&peer.agent) {
+            return Err(Error::new(
+                Code::UNSUPPORTED,
+                "the two GPUs share no memory to copy through",
+            ));
+        }
+        // SAFETY: each GPU reaches its own range and the block.
+        self.in_pieces(bytes, |queue, block, offset, length| unsafe {
+            let (previous, between) = (queue.last.clone(), End(cpu, block.address));
+            queue.enqueue_copy(
+                between,
+                End(gpu, source + offset as u64),
+                length,
+                holding(block),
+            )?;
+            queue.enqueue_copy(
+                End(peer.agent, destination + offset as u64),
+                between,
+                length,
+                holding(block),
+            )?;
+            // Bounds the blocks in use.
+            if offset > 0 {
+                previous.wait(&queue.context)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    /// Copies without staging if that is possible and worthwhile, and says whether it did.
+    /// `ends` gives the destination and source, from the GPU's address for the host range.
+    unsafe fn copy_in_place(
+        &mut self,
+        host: usize,
+        bytes: usize,
+        ends: impl Fn(Address) -> (End, End),
+    ) -> Result<bool> {
+        let enqueue = |queue: &mut Self, reach: Reach| {
+            let (to, from) = ends(reach.address);
+            // SAFETY: the GPU reaches the host range there, and the operation holds its lock.
+            unsafe {
+                queue.enqueue_copy(
+                    to,
+                    from,
+                    bytes,
+                    Held {
+                        _block: None,
+                        _lock: reach.lock,
+                    },
+                )
+            }
+        };
+        // SAFETY: a lock ends before this call returns.
+        match unsafe { self.route(host, bytes)? } {
+            Route::Pinned(reach) => enqueue(self, reach)?,
+            Route::Locked(reach) => {
+                enqueue(self, reach.clone())?;
+                self.finish()?;
+                reach.release()?;
+            }
+            Route::Staged => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// # Safety
+    /// The range stays mapped while the result is held.
+    unsafe fn route(&self, host: usize, bytes: usize) -> Result<Route> {
+        if let Some(reach) = self.context.known_host_range(host, bytes) {
+            return Ok(Route::Pinned(reach));
+        }
+        let pins = &self.context.system.pins;
+        if let Some(reach) = pins.pinned_by_others(self.context.gpu.agent, host, bytes)? {
+            return Ok(Route::Pinned(reach));
+        }
+        if bytes <= STAGING_BYTES {
+            return Ok(Route::Staged);
+        }
+        // SAFETY: as the caller promises.
+        let locked = unsafe { pins.lock(host, bytes) };
+        // Read-only and file-backed pages, for example, cannot be locked.
+        Ok(locked
+            .inspect_err(|error| log::debug!("staging instead: {error}"))
+            .map_or(Route::Staged, Route::Locked))
+    }
+
+    /// Calls `piece` with a staging block, an offset and a length, until `bytes` are covered.
+    fn in_pieces(
+        &mut self,
+        bytes: usize,
+        mut piece: impl FnMut(&mut Self, &Arc<Block>, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        (0..bytes).step_by(STAGING_BYTES).try_for_each(|offset| {
+            let length = STAGING_BYTES.min(bytes - offset);
+            let block = self.context.staging.lend(length as u32)?;
+            piece(self, &block, offset, length)
+        })
+    }
+}
+
+fn holding(block: &Arc<Block>) -> Held {
+    Held {
+        _block: Some(block.clone()),
+        _lock: None,
+    }
+}
