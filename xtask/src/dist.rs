@@ -25,6 +25,7 @@ const PRODUCTS: &[Product] = &[
             "libomptarget.so",
             "libomptarget.so.16",
             "libomptarget.so.22.1",
+            "liboutboard_runtime.so",
         ],
     },
     Product {
@@ -45,7 +46,7 @@ const PRODUCTS: &[Product] = &[
     Product {
         package: "hsa-sim",
         path: "lib/simulator/libhsa-runtime64.so.1",
-        symlinks: &["libhsa-runtime64.so"],
+        symlinks: &["libhsa-runtime64.so", "liboutboard_simulator.so"],
     },
 ];
 

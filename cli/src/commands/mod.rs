@@ -1,0 +1,35 @@
+//! The subcommands, one in each file.
+
+mod completions;
+mod env;
+mod man;
+mod run;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Run(run::Run),
+    Env(env::Env),
+    Completions(completions::Completions),
+    Man(man::Man),
+}
+
+impl Command {
+    pub fn execute(self) -> Result<()> {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Env(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
+            Self::Man(command) => command.execute(),
+        }
+    }
+
+    /// A command that passes on a program's status fails with one that programs do not use.
+    pub fn failure_status(&self) -> i32 {
+        match self {
+            Self::Run(_) => 125,
+            _ => 1,
+        }
+    }
+}

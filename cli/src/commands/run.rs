@@ -1,0 +1,38 @@
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use anyhow::Result;
+
+use crate::program::Program;
+use crate::settings::{SIMULATION_NOTICE, Settings};
+
+/// Run a program on Outboard
+///
+/// The command replaces itself with the program, so the exit status, signals and streams are the
+/// program's own. If the program does not start, the status is 127 (not found), 126 (not
+/// executable) or 125 (another failure).
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    settings: Settings,
+    /// The program, or a script or launcher that starts it, followed by its arguments
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        value_name = "PROGRAM",
+        value_hint = clap::ValueHint::CommandWithArguments
+    )]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<()> {
+        let program = Program::find(&self.command[0])?;
+        let environment = self.settings.environment(Some(&program))?;
+        // A stream that is captured holds only what the program writes.
+        if self.settings.simulation.is_requested() && std::io::stderr().is_terminal() {
+            eprintln!("{SIMULATION_NOTICE}");
+        }
+        Err(program.exec(&self.command, &environment))
+    }
+}

@@ -1,0 +1,136 @@
+//! The options that several commands share, and the variables that they become.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use crate::environment::{Environment, inherited};
+use crate::installation::{Installation, StandIn};
+use crate::program::Program;
+
+pub const SIMULATION_NOTICE: &str = "simulated: the AMD GPUs here are a simulator, not hardware";
+
+/// How a program is to run.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Settings {
+    #[command(flatten)]
+    plugins: Plugins,
+    #[command(flatten)]
+    pub simulation: Simulation,
+    /// Choose the default device of each MPI or Slurm rank from its rank on the node
+    #[arg(long)]
+    device_per_rank: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Plugins {
+    /// Use only this plugin, given by name or by a path with a slash; may be repeated
+    #[arg(long = "plugin", value_name = "NAME|PATH", value_hint = clap::ValueHint::FilePath)]
+    wanted: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Simulation {
+    /// Use a simulated AMD GPU in place of AMD's driver
+    #[arg(long, value_name = "GPU", value_parser = PossibleValuesParser::new(["gfx942"]))]
+    simulate: Option<String>,
+    /// The simulated machine
+    #[arg(long, requires = "simulate")]
+    topology: Option<Topology>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Topology {
+    /// One GPU (the default)
+    Single,
+    /// Two GPUs that reach each other's memory
+    Peers,
+    /// Two GPUs that do not
+    NoPeers,
+    /// One GPU that shares the host's memory
+    Apu,
+    /// One GPU, with only the memory pools that every driver has
+    FewPools,
+}
+
+impl Settings {
+    /// The variables under which `program`, or else any program, runs on Outboard.
+    pub fn environment(&self, program: Option<&Program>) -> Result<Environment> {
+        let installation = Installation::locate()?;
+        let mut environment = Environment::default();
+        let simulator = self.simulation.apply(&installation, &mut environment);
+        let stand_ins: Vec<_> = simulator
+            .into_iter()
+            .chain([installation.runtime()])
+            .collect();
+        put_on_library_path(&stand_ins, &mut environment)?;
+        if program.is_none_or(|program| program.needs_preload(&installation.lib)) {
+            preload(&stand_ins, &mut environment);
+        }
+        self.plugins.apply(&installation, &mut environment)?;
+        if self.device_per_rank {
+            environment.set("OUTBOARD_DEVICE_PER_RANK", "1");
+        }
+        Ok(environment)
+    }
+}
+
+impl Plugins {
+    pub fn apply(&self, installation: &Installation, environment: &mut Environment) -> Result<()> {
+        let mut files = Vec::new();
+        for wanted in &self.wanted {
+            let file = installation.plugin(wanted)?;
+            let has_colon = file.as_os_str().as_bytes().contains(&b':');
+            ensure!(
+                !has_colon,
+                "the plugin {file:?} has a colon in its path, which separates plugins"
+            );
+            files.push(file);
+        }
+        if !files.is_empty() {
+            environment.set_list("OUTBOARD_PLUGINS", files);
+        }
+        Ok(())
+    }
+}
+
+impl Simulation {
+    pub fn is_requested(&self) -> bool {
+        self.simulate.is_some()
+    }
+
+    /// Sets the simulator's own variables, and returns the simulator if it is to be used.
+    fn apply(&self, installation: &Installation, environment: &mut Environment) -> Option<StandIn> {
+        if let Some(topology) = self
+            .topology
+            .as_ref()
+            .and_then(clap::ValueEnum::to_possible_value)
+        {
+            environment.set("OUTBOARD_SIM_TOPOLOGY", topology.get_name());
+        }
+        self.is_requested().then(|| installation.simulator())
+    }
+}
+
+fn library_path() -> Vec<PathBuf> {
+    inherited("LD_LIBRARY_PATH", b":;")
+}
+
+fn put_on_library_path(stand_ins: &[StandIn], environment: &mut Environment) -> Result<()> {
+    stand_ins.iter().try_for_each(StandIn::check)?;
+    let folders = stand_ins.iter().map(|library| library.folder.clone());
+    environment.set_list("LD_LIBRARY_PATH", folders.chain(library_path()));
+    Ok(())
+}
+
+/// What the user preloads stays in front, where sanitizers and tracers need to be.
+fn preload(stand_ins: &[StandIn], environment: &mut Environment) {
+    let mut entries = inherited("LD_PRELOAD", b": ");
+    entries.retain(|entry| !stand_ins.iter().any(|library| library.replaces(entry)));
+    entries.extend(stand_ins.iter().map(StandIn::preload_entry));
+    environment.set_list("LD_PRELOAD", entries);
+}

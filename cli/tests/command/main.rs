@@ -1,0 +1,7 @@
+//! The command as users meet it: installed beside its libraries, and run as a process.
+
+mod env;
+mod fixture;
+mod linking;
+mod manual;
+mod run;
