@@ -125,7 +125,8 @@ static double deep_copy(size_t size) {
   for (int i = 0; i < count; i++) {
 #pragma omp target exit data map(release : rows[i][:ROW])
   }
-#pragma omp target exit data map(release : rows[:count])
+  // After `release` LLVM 19 keeps this mapping, which then corrupts later cases.
+#pragma omp target exit data map(delete : rows[:count])
   double seconds = now() - start;
 
   require(sum == count * (count - 1.0) / 2, "the sum of the rows");

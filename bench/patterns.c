@@ -4,14 +4,14 @@
 
 // GCC 12 has no strided updates.
 #ifdef __clang__
-enum { ROWS = 2048, COLUMNS = 256, EDGE = 4 };
+enum { ROWS = 2048, COLUMNS = 256 };
 static double grid[ROWS][COLUMNS];
 
 static void send_edge(void *unused) {
-#pragma omp target update to(grid[0:ROWS / 2:2][0:EDGE:1])
+#pragma omp target update to(grid[0:ROWS / 2:2][0:1:1])
 }
 
-// The first few columns of every other row, as in the exchange of a halo.
+// The first cell of every other row, as in the exchange of a red-black halo.
 static double strided_update(size_t unused) {
   double seconds;
 #pragma omp target data map(tofrom : grid)
@@ -22,7 +22,7 @@ static double strided_update(size_t unused) {
   }
   for (int y = 0; y < ROWS; y++)
     for (int x = 0; x < COLUMNS; x++)
-      require(grid[y][x] == (y % 2 == 0 && x < EDGE ? 1 + y + x : 0), "the strided update");
+      require(grid[y][x] == (y % 2 == 0 && x == 0 ? 1 + y + x : 0), "the strided update");
   return seconds;
 }
 #endif

@@ -42,8 +42,15 @@ enum Task {
     CompileCached(upstream::compile::Options),
 }
 
-fn main() -> Result<ExitCode> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    run(Task::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(task: Task) -> Result<ExitCode> {
+    match task {
         Task::Setup => {
             toolchain::llvm::Llvm::V19.bin()?;
             toolchain::apt::install(&["shellcheck"])?;

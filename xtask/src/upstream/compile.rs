@@ -121,7 +121,12 @@ fn real_command(suite: &Suite, compiler: &str, arguments: &[String]) -> Result<C
             .replace(LLVM_LIB, &lib)
             .replace(CUDA_PATH, &cuda)
     }));
-    if suite.device == Device::Gfx942 && !arguments.iter().any(|argument| argument == "-c") {
+    let has = |flag| arguments.iter().any(|argument| argument == flag);
+    // One test leaves flang to ask the machine which GPU it has.
+    if has("-fopenmp-targets=amdgcn-amd-amdhsa") && !has("--offload-arch=gfx942") {
+        command.args(["--offload-arch=gfx942", "-nogpulib"]);
+    }
+    if suite.device == Device::Gfx942 && has("-fopenmp") && !has("-c") {
         let printf = suite.cache.join("no_printf.bc");
         // Linking for AMD below -O2 crashes clang 19.
         command.arg("-Wl,--opt-level=O2").arg(format!(

@@ -155,6 +155,10 @@ impl Suite {
              if name.startswith('%libomptarget-run') else text) \
              for name, text in config.substitutions]"
         )?;
+        if matches!(run, Run::CompileOnly) {
+            // A test stops at its first failing command, and lit's own `not` would fail on `true`.
+            config += "config.substitutions.append((r'(?<= )not ', ''))\n";
+        }
         Ok(config)
     }
 }
