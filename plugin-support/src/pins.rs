@@ -54,6 +54,11 @@ impl<Pin> PinTable<Pin> {
         self.held.is_empty()
     }
 
+    /// Whether exactly this range has been pinned more often than unpinned.
+    pub fn holds(&self, start: usize, bytes: usize) -> bool {
+        self.held.contains_key(&(start, start.wrapping_add(bytes)))
+    }
+
     /// Counts one pin of the range, and has the driver pin the pages that are new. A failure
     /// changes nothing.
     pub fn pin(

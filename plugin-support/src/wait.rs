@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use plugin_api::Result;
-
 /// Past this, giving way costs little beside the work, and lets threads that share a core proceed.
 const YIELD_AFTER: Duration = Duration::from_micros(100);
 
@@ -12,11 +10,11 @@ const YIELD_AFTER: Duration = Duration::from_micros(100);
 /// Only work that outlasts `patience` pays for a wake-up, so fifty times the wake-up's latency
 /// keeps its share under 2%.
 #[inline]
-pub fn spin_then_block(
+pub fn spin_then_block<E>(
     patience: Duration,
-    mut done: impl FnMut() -> Result<bool>,
-    block: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+    mut done: impl FnMut() -> Result<bool, E>,
+    block: impl FnOnce() -> Result<(), E>,
+) -> Result<(), E> {
     if done()? {
         return Ok(());
     }
@@ -41,7 +39,7 @@ mod tests {
         let mut polls = 0;
         let done = || {
             polls += 1;
-            Ok(polls == 5)
+            Ok::<_, Error>(polls == 5)
         };
         spin_then_block(Duration::MAX, done, || panic!("blocked")).unwrap();
         assert_eq!(polls, 5);
