@@ -1,0 +1,255 @@
+//! The part of `cuda.h` that we use, under its own names. A test checks it against that header.
+
+#![allow(non_camel_case_types, non_snake_case)]
+#![allow(clippy::too_many_arguments, clippy::upper_case_acronyms)]
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use super::{Call, Failure};
+
+macro_rules! handles {
+    ($($name:ident),*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $name(pub *mut c_void);
+        // SAFETY: the driver's objects may be used from any thread.
+        unsafe impl Send for $name {}
+        // SAFETY: as for `Send`.
+        unsafe impl Sync for $name {}
+    )*};
+}
+
+macro_rules! constants {
+    ($($type:ident { $($name:ident = $value:expr,)* })*) => {
+        $($(pub const $name: $type = $value;)*)*
+
+        #[cfg(test)]
+        pub(super) const CONSTANTS: &[(&str, u64)] = &[$($((stringify!($name), $name as u64),)*)*];
+    };
+}
+
+/// Declares [`Driver`], with a method for each function. A missing function is an error at load
+/// time if it is required, and otherwise gives `CUDA_ERROR_NOT_SUPPORTED`.
+macro_rules! functions {
+    (required { $($required:tt)* } optional { $($optional:tt)* }) => {
+        functions!(@declare $($required)* $($optional)*);
+        functions!(@required $($required)*);
+    };
+    (@required $(fn $name:ident $parameters:tt;)*) => {
+        const REQUIRED: &[&str] = &[$(stringify!($name)),*];
+    };
+    (@declare $(fn $name:ident($($parameter:ident: $type:ty),* $(,)?);)*) => {
+        pub struct Driver {
+            $($name: Option<unsafe extern "C" fn($($type),*) -> CUresult>,)*
+        }
+
+        impl Driver {
+            /// # Safety
+            /// `library` is the CUDA driver.
+            pub(super) unsafe fn resolve(
+                library: &'static libloading::Library,
+            ) -> Result<Self, libloading::Error> {
+                Ok(Self {$(
+                    // SAFETY: the driver gives this name this type.
+                    $name: match unsafe { library.get(stringify!($name).as_bytes()) } {
+                        Ok(function) => Some(*function),
+                        Err(error) if REQUIRED.contains(&stringify!($name)) => return Err(error),
+                        Err(_) => None,
+                    },
+                )*})
+            }
+
+            $(
+                #[inline]
+                pub unsafe fn $name(&self, $($parameter: $type),*) -> Call {
+                    let status = self.$name.map_or(CUDA_ERROR_NOT_SUPPORTED, |function| {
+                        // SAFETY: the caller follows the function's documentation.
+                        unsafe { function($($parameter),*) }
+                    });
+                    match status {
+                        CUDA_SUCCESS => Ok(()),
+                        status => Err(Failure { symbol: stringify!($name), status }),
+                    }
+                }
+            )*
+        }
+
+        #[cfg(test)]
+        pub(super) const SIGNATURES: &[(&str, &[&str])] =
+            &[$((stringify!($name), &[$(stringify!($type)),*]),)*];
+    };
+}
+
+handles!(CUcontext, CUevent, CUfunction, CUmodule, CUstream);
+
+pub type CUdevice = c_int;
+pub type CUdeviceptr = u64;
+pub type CUuuid = [u8; 16];
+pub type CUresult = c_uint;
+pub type CUdevice_attribute = c_uint;
+pub type CUfunction_attribute = c_uint;
+pub type CUjit_option = c_uint;
+pub type CUlimit = c_uint;
+pub type CUpointer_attribute = c_uint;
+
+constants! {
+    CUresult {
+        CUDA_SUCCESS = 0,
+        CUDA_ERROR_INVALID_VALUE = 1,
+        CUDA_ERROR_OUT_OF_MEMORY = 2,
+        CUDA_ERROR_DEINITIALIZED = 4,
+        CUDA_ERROR_DEVICE_UNAVAILABLE = 46,
+        CUDA_ERROR_INVALID_IMAGE = 200,
+        CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
+        CUDA_ERROR_ECC_UNCORRECTABLE = 214,
+        CUDA_ERROR_INVALID_PTX = 218,
+        CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
+        CUDA_ERROR_INVALID_SOURCE = 300,
+        CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND = 302,
+        CUDA_ERROR_NOT_FOUND = 500,
+        CUDA_ERROR_NOT_READY = 600,
+        CUDA_ERROR_ILLEGAL_ADDRESS = 700,
+        CUDA_ERROR_LAUNCH_TIMEOUT = 702,
+        CUDA_ERROR_CONTEXT_IS_DESTROYED = 709,
+        CUDA_ERROR_ASSERT = 710,
+        CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED = 712,
+        CUDA_ERROR_HARDWARE_STACK_ERROR = 714,
+        CUDA_ERROR_ILLEGAL_INSTRUCTION = 715,
+        CUDA_ERROR_MISALIGNED_ADDRESS = 716,
+        CUDA_ERROR_INVALID_ADDRESS_SPACE = 717,
+        CUDA_ERROR_INVALID_PC = 718,
+        CUDA_ERROR_LAUNCH_FAILED = 719,
+        CUDA_ERROR_NOT_SUPPORTED = 801,
+    }
+    CUdevice_attribute {
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y = 3,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z = 4,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X = 5,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y = 6,
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z = 7,
+        CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+        CU_DEVICE_ATTRIBUTE_INTEGRATED = 18,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+        CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+    }
+    CUfunction_attribute {
+        CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+        CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+        CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
+        CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    }
+    CUjit_option {
+        CU_JIT_ERROR_LOG_BUFFER = 5,
+        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
+    }
+    CUlimit {
+        CU_LIMIT_STACK_SIZE = 0,
+        CU_LIMIT_MALLOC_HEAP_SIZE = 2,
+    }
+    CUpointer_attribute {
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
+    }
+    c_uint {
+        CU_EVENT_BLOCKING_SYNC = 1,
+        CU_EVENT_DISABLE_TIMING = 2,
+        CU_MEM_ATTACH_GLOBAL = 1,
+        CU_MEMHOSTALLOC_PORTABLE = 1,
+        CU_MEMHOSTALLOC_DEVICEMAP = 2,
+        CU_MEMHOSTREGISTER_PORTABLE = 1,
+        CU_MEMHOSTREGISTER_DEVICEMAP = 2,
+        CU_STREAM_NON_BLOCKING = 1,
+    }
+    usize {
+        CU_LAUNCH_PARAM_END_AS_INT = 0,
+        CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT = 1,
+        CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT = 2,
+    }
+}
+
+functions! {
+    required {
+        fn cuInit(flags: c_uint);
+        fn cuDriverGetVersion(version: *mut c_int);
+        fn cuGetErrorName(error: CUresult, name: *mut *const c_char);
+        fn cuGetErrorString(error: CUresult, text: *mut *const c_char);
+
+        fn cuDeviceGetCount(count: *mut c_int);
+        fn cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+        fn cuDeviceGetName(name: *mut c_char, capacity: c_int, device: CUdevice);
+        fn cuDeviceGetUuid_v2(uuid: *mut CUuuid, device: CUdevice);
+        fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
+        fn cuDeviceGetAttribute(value: *mut c_int, which: CUdevice_attribute, device: CUdevice);
+        fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+        fn cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+
+        fn cuCtxGetCurrent(context: *mut CUcontext);
+        fn cuCtxSetCurrent(context: CUcontext);
+        fn cuCtxSetLimit(limit: CUlimit, value: usize);
+        fn cuCtxSynchronize();
+        fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+
+        fn cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+        fn cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint);
+        fn cuMemFree_v2(address: CUdeviceptr);
+        fn cuMemHostAlloc(host: *mut *mut c_void, bytes: usize, flags: c_uint);
+        fn cuMemFreeHost(host: *mut c_void);
+        fn cuMemHostRegister_v2(host: *mut c_void, bytes: usize, flags: c_uint);
+        fn cuMemHostUnregister(host: *mut c_void);
+        fn cuPointerGetAttributes(
+            count: c_uint, which: *mut CUpointer_attribute, values: *mut *mut c_void,
+            address: CUdeviceptr,
+        );
+        fn cuMemHostGetDevicePointer_v2(
+            address: *mut CUdeviceptr, host: *mut c_void, flags: c_uint,
+        );
+
+        fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, on: CUstream);
+        fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, on: CUstream);
+        fn cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, on: CUstream);
+        fn cuMemcpyPeerAsync(
+            to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext,
+            bytes: usize, on: CUstream,
+        );
+
+        fn cuModuleLoadDataEx(
+            module: *mut CUmodule, image: *const c_void, count: c_uint,
+            options: *mut CUjit_option, values: *mut *mut c_void,
+        );
+        fn cuModuleUnload(module: CUmodule);
+        fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+        fn cuModuleGetGlobal_v2(
+            address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char,
+        );
+        fn cuFuncGetAttribute(value: *mut c_int, which: CUfunction_attribute, of: CUfunction);
+        fn cuFuncSetAttribute(function: CUfunction, which: CUfunction_attribute, value: c_int);
+        fn cuLaunchKernel(
+            function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+            block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+            on: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void,
+        );
+
+        fn cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+        fn cuStreamDestroy_v2(stream: CUstream);
+        fn cuStreamQuery(stream: CUstream);
+        fn cuStreamSynchronize(stream: CUstream);
+        fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+
+        fn cuEventCreate(event: *mut CUevent, flags: c_uint);
+        fn cuEventDestroy_v2(event: CUevent);
+        fn cuEventRecord(event: CUevent, stream: CUstream);
+        fn cuEventQuery(event: CUevent);
+        fn cuEventSynchronize(event: CUevent);
+    }
+    optional {
+        // Since CUDA 12.4.
+        fn cuFuncGetParamInfo(of: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
+    }
+}

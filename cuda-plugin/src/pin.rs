@@ -1,0 +1,164 @@
+//! Pinned host memory: ours, and the application's.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use plugin_api::{Address, Result};
+use plugin_support::{PinDriver, PinTable};
+
+use crate::context::Context;
+use crate::driver::*;
+
+/// The driver registers memory for the whole process, so all devices share one table.
+static PINS: LazyLock<Mutex<Pins>> = LazyLock::new(|| {
+    Mutex::new(Pins {
+        table: PinTable::new(rustix::param::page_size()),
+        holders: Vec::new(),
+    })
+});
+
+struct Pins {
+    table: PinTable<Registrations>,
+    /// The contexts that hold pins, and how many each holds.
+    holders: Vec<(Arc<Context>, usize)>,
+}
+
+/// What we registered of one range: the parts that nobody else had.
+struct Registrations {
+    /// Registrations end with the context that made them, which this keeps alive.
+    context: Arc<Context>,
+    starts: Vec<usize>,
+}
+
+struct Registrar<'a> {
+    context: &'a Arc<Context>,
+    holders: &'a [(Arc<Context>, usize)],
+}
+
+/// Pins a range, and gives the address at which the device reaches it.
+pub fn pin(context: &Arc<Context>, host: usize, bytes: usize) -> Result<Address> {
+    let Pins { table, holders } = &mut *PINS.lock();
+    let mut registrar = Registrar { context, holders };
+    table.pin(&mut registrar, host, bytes)?;
+    // SAFETY: it only writes the output.
+    let address = context.run(|cu| unsafe {
+        output(|address| cu.cuMemHostGetDevicePointer_v2(address, host as *mut c_void, 0))
+    });
+    if address.is_err() {
+        // The first failure is the one to report.
+        let _ = table.unpin(&mut registrar, host, bytes);
+        return address;
+    }
+    match holders
+        .iter_mut()
+        .find(|(holder, _)| Arc::ptr_eq(holder, context))
+    {
+        Some((_, count)) => *count += 1,
+        None => holders.push((context.clone(), 1)),
+    }
+    address
+}
+
+pub fn unpin(context: &Arc<Context>, host: usize, bytes: usize) -> Result<()> {
+    let Pins { table, holders } = &mut *PINS.lock();
+    let was_held = table.holds(host, bytes);
+    let outcome = table.unpin(&mut Registrar { context, holders }, host, bytes);
+    holders.retain_mut(|(holder, count)| {
+        *count -= usize::from(was_held && Arc::ptr_eq(holder, context));
+        *count > 0
+    });
+    outcome
+}
+
+/// The end of the allocation or registration that holds `host`, if the driver knows of one.
+pub fn pinned_until(cu: &Driver, host: usize) -> Call<Option<usize>> {
+    let (mut start, mut bytes) = (0usize, 0usize);
+    let mut which = [
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    ];
+    let mut values = [(&raw mut start).cast(), (&raw mut bytes).cast()];
+    // SAFETY: each output has the attribute's type. An unknown address is no error.
+    unsafe { cu.cuPointerGetAttributes(2, which.as_mut_ptr(), values.as_mut_ptr(), host as u64) }?;
+    Ok((start..start + bytes)
+        .contains(&host)
+        .then_some(start + bytes))
+}
+
+/// The range from its first byte that is not pinned.
+pub fn skip_pinned(cu: &Driver, mut range: Range<usize>) -> Call<Range<usize>> {
+    while !range.is_empty()
+        && let Some(end) = pinned_until(cu, range.start)?
+    {
+        range.start = end;
+    }
+    Ok(range)
+}
+
+/// Registers all of `range` that is not pinned already. The driver only says that something inside
+/// is, so halving finds where.
+fn register(cu: &Driver, range: Range<usize>, starts: &mut Vec<usize>) -> Call {
+    let range = skip_pinned(cu, range)?;
+    if range.is_empty() {
+        return Ok(());
+    }
+    let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+    // SAFETY: whoever pins the range keeps it mapped.
+    match unsafe { cu.cuMemHostRegister_v2(range.start as *mut c_void, range.len(), flags) } {
+        Err(failure)
+            if failure.status == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && range.len() > 1 =>
+        {
+            // The most aligned address inside, so that pages stay whole.
+            let last = range.end - 1;
+            let middle = last & usize::MAX << (range.start ^ last).ilog2();
+            register(cu, range.start..middle, starts)?;
+            register(cu, middle..range.end, starts)
+        }
+        outcome => outcome.map(|()| starts.push(range.start)),
+    }
+}
+
+impl PinDriver for Registrar<'_> {
+    type Pin = Registrations;
+
+    fn pin(&mut self, pages: Range<usize>) -> Result<Registrations> {
+        let mut made = Registrations {
+            context: self.context.clone(),
+            starts: Vec::new(),
+        };
+        match self
+            .context
+            .run(|cu| register(cu, pages.clone(), &mut made.starts))
+        {
+            Ok(()) => Ok(made),
+            Err(error) => {
+                // The first failure is the one to report.
+                let _ = self.unpin(pages, made);
+                Err(error)
+            }
+        }
+    }
+
+    fn unpin(&mut self, _: Range<usize>, made: Registrations) -> Result<()> {
+        made.context.release(|cu| {
+            // SAFETY: we registered each, and no work relies on it.
+            let unregister = |&start| unsafe { cu.cuMemHostUnregister(start as *mut c_void) };
+            made.starts.iter().map(unregister).fold(Ok(()), Call::and)
+        })
+    }
+
+    /// A registration keeps the physical pages that it began with. If it outlived its mapping,
+    /// copies from a later mapping at that address would silently read the old bytes.
+    fn prepare_to_shrink(&mut self) -> Result<bool> {
+        for (holder, _) in self.holders {
+            // SAFETY: it has no arguments.
+            match holder.enter(|cu| unsafe { cu.cuCtxSynchronize() }) {
+                Err(failure) if failure.is_shutdown() => return Ok(false),
+                outcome => outcome.map_err(|failure| holder.explain(failure))?,
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,173 @@
+//! The driver's devices, as they are before any is started.
+
+use std::ffi::{CStr, c_int};
+
+use device_image::cuda::Sm;
+use plugin_api::{
+    Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, MemoryKind, Plugin, PoolInfo,
+    Result, Text,
+};
+
+use crate::device::Device;
+use crate::driver::*;
+use crate::image::{self, Image, Target};
+use crate::memory::host_memory_bytes;
+
+/// The rate of `%globaltimer`, which counts nanoseconds.
+const CLOCK_HZ: u64 = 1_000_000_000;
+
+/// The plugin.
+pub struct Cuda {
+    gpus: Vec<Gpu>,
+}
+
+/// A device that need not be started.
+#[derive(Clone, Copy)]
+pub struct Gpu {
+    pub driver: &'static Driver,
+    pub handle: CUdevice,
+}
+
+impl Plugin for Cuda {
+    const NAME: &'static CStr = c"cuda";
+    type Device = Device;
+
+    fn recognizes_image(image: &[u8]) -> bool {
+        image::recognizes(image)
+    }
+
+    fn open() -> Result<Self> {
+        let gpus = Gpu::all(Driver::get()?).map_err(|failure| {
+            let message = format!("no NVIDIA GPU is usable: {}", Error::from(failure));
+            Error::new(Code::UNAVAILABLE, message)
+        })?;
+        if gpus.is_empty() {
+            let message = "NVIDIA's driver reports no GPU";
+            return Err(Error::new(Code::UNAVAILABLE, message));
+        }
+        Ok(Self { gpus })
+    }
+
+    fn device_count(&self) -> u32 {
+        self.gpus.len() as u32
+    }
+
+    fn describe_device(&self, index: u32) -> Result<DeviceInfo> {
+        Ok(self.gpus[index as usize].describe()?)
+    }
+
+    fn pools(&self, index: u32) -> Result<Vec<PoolInfo>> {
+        let pool = |name, kind: MemoryKind, bytes| {
+            let mut pool = PoolInfo::default();
+            pool.name.set_text(name);
+            (pool.kinds, pool.bytes) = (kind.0, bytes);
+            pool
+        };
+        let (device, host) = (
+            self.gpus[index as usize].memory_bytes()?,
+            host_memory_bytes(),
+        );
+        Ok(vec![
+            pool("device memory", MemoryKind::DEVICE, device),
+            pool("pinned host memory", MemoryKind::HOST, host),
+            pool("managed memory", MemoryKind::SHARED, device + host),
+        ])
+    }
+
+    fn check_image(&self, index: u32, image: &[u8]) -> Result<()> {
+        Image::read(image, self.gpus[index as usize].target()?).map(drop)
+    }
+
+    fn open_device(&self, index: u32, options: &DeviceOptions) -> Result<Device> {
+        Device::open(self.gpus[index as usize], options)
+    }
+}
+
+impl Gpu {
+    fn all(driver: &'static Driver) -> Call<Vec<Self>> {
+        // SAFETY: these calls only write their outputs.
+        unsafe {
+            driver.cuInit(0)?;
+            (0..output(|count| driver.cuDeviceGetCount(count))?)
+                .map(|ordinal| output(|handle| driver.cuDeviceGet(handle, ordinal)))
+                .map(|handle| handle.map(|handle| Self { driver, handle }))
+                .collect()
+        }
+    }
+
+    pub fn attribute(self, which: CUdevice_attribute) -> Call<u32> {
+        // SAFETY: it only writes the output.
+        output(|value| unsafe { self.driver.cuDeviceGetAttribute(value, which, self.handle) })
+            .map(c_int::cast_unsigned)
+    }
+
+    pub fn memory_bytes(self) -> Call<u64> {
+        // SAFETY: it only writes the output.
+        output(|bytes| unsafe { self.driver.cuDeviceTotalMem_v2(bytes, self.handle) })
+            .map(|bytes| bytes as u64)
+    }
+
+    pub fn target(self) -> Call<Target> {
+        let major = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        // SAFETY: it only writes the output.
+        let version = output(|version| unsafe { self.driver.cuDriverGetVersion(version) })?;
+        Ok(Target {
+            sm: Sm {
+                number: major * 10 + minor,
+                suffix: None,
+            },
+            driver_major: version.cast_unsigned() / 1000,
+        })
+    }
+
+    fn describe(self) -> Call<DeviceInfo> {
+        let mut info = DeviceInfo::default();
+        let (name, capacity) = (info.name.as_mut_ptr(), info.name.len() as c_int - 1);
+        // SAFETY: the capacity leaves the last NUL of the array in place.
+        unsafe { self.driver.cuDeviceGetName(name, capacity, self.handle) }?;
+        info.architecture.set_text(&self.target()?.sm.to_string());
+        info.uid.set_text(&self.uid()?);
+        info.kind = DeviceKind::GPU;
+        info.memory_bytes = self.memory_bytes()?;
+        info.clock_hz = CLOCK_HZ;
+        for (flag, attribute) in [
+            (
+                DeviceFlags::UNIFIED_MEMORY,
+                CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS,
+            ),
+            (DeviceFlags::INTEGRATED, CU_DEVICE_ATTRIBUTE_INTEGRATED),
+        ] {
+            if self.attribute(attribute)? != 0 {
+                info.flags = info.flags | flag;
+            }
+        }
+        let get = |which| self.attribute(which);
+        info.compute_units = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        info.threads_per_unit = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        info.warp_size = get(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
+        info.max_block_threads = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        info.max_shared_bytes = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        info.max_block = [
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+        ];
+        info.max_grid = [
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+        ];
+        info.max_threads_per_dimension = u64::from(info.max_grid[0]) * u64::from(info.max_block[0]);
+        Ok(info)
+    }
+
+    /// The UUID as `nvidia-smi` and `CUDA_VISIBLE_DEVICES` write it.
+    fn uid(self) -> Call<String> {
+        // SAFETY: it only writes the output.
+        let uuid = output(|uuid| unsafe { self.driver.cuDeviceGetUuid_v2(uuid, self.handle) })?;
+        let digits = format!("{:032x}", u128::from_be_bytes(uuid));
+        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
+        Ok(format!("GPU-{}", groups.join("-")))
+    }
+}

@@ -1,0 +1,233 @@
+//! Queues, which are streams that do not synchronize with the default one.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use plugin_api::{Address, Launch, Result};
+use plugin_support::spin_then_block;
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::driver::*;
+use crate::event::{Event, Marker, PATIENCE};
+use crate::in_flight::Launches;
+use crate::module::Kernel;
+use crate::pin::pinned_until;
+
+pub struct Queue {
+    context: Arc<Context>,
+    stream: Stream,
+}
+
+/// A queue's state, with the operations that need its context to be current.
+struct Stream {
+    handle: CUstream,
+    launches: Arc<Launches>,
+    /// Work was queued since the stream was last seen idle.
+    busy: bool,
+    /// Some of that work may have called `printf`.
+    may_have_printed: bool,
+    /// Others have the handle, so there may be work that we do not know of.
+    shared: bool,
+    /// What long waits sleep on, once there has been one.
+    alarm: Option<Marker>,
+    /// The contexts to which direct access has been asked for.
+    peers: Vec<CUcontext>,
+}
+
+impl Queue {
+    pub(crate) fn create(context: &Arc<Context>, cu: &Driver) -> Call<Self> {
+        let stream = Stream {
+            // SAFETY: it only writes the output.
+            handle: output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_NON_BLOCKING) })?,
+            launches: context.kernels.track_queue(),
+            busy: false,
+            may_have_printed: false,
+            shared: false,
+            alarm: None,
+            peers: Vec::new(),
+        };
+        let context = context.clone();
+        Ok(Self { context, stream })
+    }
+
+    #[inline]
+    fn enqueue(&mut self, calls: impl FnOnce(&Driver, &mut Stream) -> Call) -> Result<()> {
+        self.stream.busy = true;
+        self.context.run(|cu| calls(cu, &mut self.stream))
+    }
+
+    /// Asks `check` whether the work is complete, unless there is none.
+    #[inline]
+    fn complete(
+        &mut self,
+        check: impl FnOnce(&Driver, &Arc<Context>, &mut Stream) -> Call<bool>,
+    ) -> Result<bool> {
+        let Self { context, stream } = self;
+        if !stream.busy && !stream.shared {
+            return Ok(true);
+        }
+        let checked = context.enter(|cu| {
+            let done = check(cu, context, stream)?;
+            // The driver promises to write out what kernels printed only when it synchronizes.
+            if done && stream.may_have_printed {
+                stream.synchronize(cu)?;
+            }
+            Ok(done)
+        });
+        match checked {
+            Ok(false) => Ok(false),
+            Ok(true) => {
+                (stream.busy, stream.may_have_printed) = (false, false);
+                stream.launches.clear();
+                Ok(true)
+            }
+            Err(failure) => {
+                // The caller may now free its host memory, so nothing may be left running.
+                let _ = context.enter(|cu| stream.synchronize(cu));
+                Err(context.explain(failure))
+            }
+        }
+    }
+}
+
+impl Stream {
+    #[inline]
+    fn query(&self, cu: &Driver) -> Call<bool> {
+        // SAFETY: the handle is live.
+        Failure::readiness(unsafe { cu.cuStreamQuery(self.handle) })
+    }
+
+    fn synchronize(&self, cu: &Driver) -> Call {
+        // SAFETY: the handle is live.
+        unsafe { cu.cuStreamSynchronize(self.handle) }
+    }
+
+    /// `cuStreamSynchronize` would spin to the end, unless we changed the flags of the context.
+    #[inline]
+    fn wait(&mut self, cu: &Driver, context: &Arc<Context>) -> Call {
+        let mut alarm = self.alarm.take();
+        let sleep = || {
+            let alarm = match &mut alarm {
+                Some(alarm) => alarm,
+                none => none.insert(Marker::create(context, cu)?),
+            };
+            alarm.record(cu, self.handle)?;
+            alarm.sleep(cu)
+        };
+        let outcome = spin_then_block(PATIENCE, || self.query(cu), sleep);
+        self.alarm = alarm;
+        outcome
+    }
+
+    /// Without direct access, which not every pair has, the driver copies through the host.
+    fn ask_for_direct_access(&mut self, cu: &Driver, peer: CUcontext) {
+        if !self.peers.contains(&peer) {
+            self.peers.push(peer);
+            // SAFETY: the peer's context is live.
+            let _ = unsafe { cu.cuCtxEnablePeerAccess(peer, 0) };
+        }
+    }
+}
+
+/// Has `copy` move a host range, given the offset and size of each piece. The driver refuses a
+/// range that starts in pinned memory and runs past its end; only then is there more than one.
+#[inline]
+fn copy_host_range(
+    cu: &Driver,
+    host: usize,
+    bytes: usize,
+    copy: impl Fn(usize, usize) -> Call,
+) -> Call {
+    let mut offset = 0;
+    loop {
+        let refusal = match copy(offset, bytes - offset) {
+            Err(failure) if failure.status == CUDA_ERROR_INVALID_VALUE => failure,
+            outcome => return outcome,
+        };
+        let end = pinned_until(cu, host + offset)?.filter(|&end| end < host + bytes);
+        let end = end.ok_or(refusal)? - host;
+        copy(offset, end - offset)?;
+        offset = end;
+    }
+}
+
+impl plugin_api::Queue<Device> for Queue {
+    unsafe fn submit(&mut self, to: Address, from: *const u8, bytes: usize) -> Result<()> {
+        self.enqueue(|cu, stream| {
+            // SAFETY: each piece lies within the ranges that the caller vouches for.
+            copy_host_range(cu, from as usize, bytes, |at, bytes| unsafe {
+                cu.cuMemcpyHtoDAsync_v2(to + at as u64, from.add(at).cast(), bytes, stream.handle)
+            })
+        })
+    }
+
+    unsafe fn retrieve(&mut self, to: *mut u8, from: Address, bytes: usize) -> Result<()> {
+        self.enqueue(|cu, stream| {
+            // SAFETY: each piece lies within the ranges that the caller vouches for.
+            copy_host_range(cu, to as usize, bytes, |at, bytes| unsafe {
+                cu.cuMemcpyDtoHAsync_v2(to.add(at).cast(), from + at as u64, bytes, stream.handle)
+            })
+        })
+    }
+
+    unsafe fn copy(
+        &mut self,
+        device: &Device,
+        to: Address,
+        from: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let (ours, theirs) = (self.context.handle, device.context.handle);
+        self.enqueue(|cu, stream| {
+            if ours == theirs {
+                // SAFETY: the caller vouches for both ranges.
+                return unsafe { cu.cuMemcpyDtoDAsync_v2(to, from, bytes, stream.handle) };
+            }
+            stream.ask_for_direct_access(cu, theirs);
+            // SAFETY: the caller vouches for both ranges.
+            unsafe { cu.cuMemcpyPeerAsync(to, theirs, from, ours, bytes, stream.handle) }
+        })
+    }
+
+    unsafe fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
+        let launched = self.enqueue(|cu, stream| {
+            // SAFETY: the caller vouches for the kernel and its arguments.
+            unsafe { kernel.launch(cu, stream.handle, launch) }?;
+            stream.launches.push(kernel.id);
+            stream.may_have_printed |= kernel.may_print;
+            Ok(())
+        });
+        launched.map_err(|error| error.context(kernel.describe(launch)))
+    }
+
+    fn record_event(&mut self, event: &Event) -> Result<()> {
+        self.context.run(|cu| event.record(cu, self.stream.handle))
+    }
+
+    fn await_event(&mut self, event: &Event) -> Result<()> {
+        self.enqueue(|cu, stream| event.hold_back(cu, stream.handle))
+    }
+
+    fn query(&mut self) -> Result<bool> {
+        self.complete(|cu, _, stream| stream.query(cu))
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.complete(|cu, context, stream| stream.wait(cu, context).map(|()| true))
+            .map(drop)
+    }
+
+    fn native(&mut self) -> *mut c_void {
+        self.stream.shared = true;
+        self.stream.handle.0
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours.
+        self.context
+            .discard(|cu| unsafe { cu.cuStreamDestroy_v2(self.stream.handle) });
+    }
+}

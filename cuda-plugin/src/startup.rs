@@ -1,0 +1,126 @@
+//! Device constructors and destructors.
+//!
+//! NVIDIA's linker makes no `.init_array`. LLVM leaves one global for each function, with the
+//! priority in its name, and a kernel that calls all that lies between two bounds. We supply the
+//! array and the bounds.
+
+use std::ffi::{CStr, CString};
+
+use plugin_api::{Address, Code, Error, Launch, Module as _, Queue as _, Result};
+
+use crate::driver::*;
+use crate::module::{Kernel, Module};
+use crate::queue::Queue;
+
+const POINTER_BYTES: usize = size_of::<Address>();
+
+pub struct Phase {
+    what: &'static str,
+    kernel: &'static CStr,
+    /// How the names of the globals that hold its functions begin.
+    pub prefix: &'static [u8],
+    bounds: [&'static CStr; 2],
+}
+
+impl Phase {
+    pub const CONSTRUCTORS: Self = Self {
+        what: "constructors",
+        kernel: c"nvptx$device$init",
+        prefix: b"__init_array_object_",
+        bounds: [c"__init_array_start", c"__init_array_end"],
+    };
+    /// This kernel walks its array backwards, so both arrays have the same order.
+    pub const DESTRUCTORS: Self = Self {
+        what: "destructors",
+        kernel: c"nvptx$device$fini",
+        prefix: b"__fini_array_object_",
+        bounds: [c"__fini_array_start", c"__fini_array_end"],
+    };
+
+    /// This phase's globals by priority, and within one priority as they were declared.
+    fn entries<'a>(&self, all: &'a [CString]) -> Vec<&'a CStr> {
+        let all = all.iter().map(CString::as_c_str);
+        let mut entries: Vec<_> = all
+            .filter(|name| name.to_bytes().starts_with(self.prefix))
+            .collect();
+        entries.sort_by_key(|name| {
+            let priority = name
+                .to_str()
+                .ok()
+                .and_then(|name| name.rsplit('_').next()?.parse().ok());
+            priority.unwrap_or(u32::MAX)
+        });
+        entries
+    }
+}
+
+/// Runs one phase to its end, if the module has it.
+///
+/// # Safety
+/// The module's code is sound.
+pub unsafe fn run(module: &Module, phase: Phase) -> Result<()> {
+    let entries = module
+        .symbols
+        .as_ref()
+        .map(|known| phase.entries(&known.array_entries));
+    if entries.as_ref().is_some_and(Vec::is_empty) {
+        return Ok(());
+    }
+    let outcome = match (module.find_kernel(phase.kernel), entries) {
+        // Without the kernel, the image's own start-up code calls the functions.
+        (Err(error), _) if error.code() == Code::NOT_FOUND => Ok(()),
+        (Err(error), _) => Err(error),
+        // SAFETY: as the caller promises.
+        (Ok((kernel, _)), Some(entries)) => unsafe { call_all(module, &phase, &kernel, &entries) },
+        (Ok(_), None) => Err(Error::new(
+            Code::UNSUPPORTED,
+            "they cannot be listed, since the fat binary is compressed",
+        )),
+    };
+    outcome.map_err(|error| error.context(format!("running the device's {}", phase.what)))
+}
+
+unsafe fn call_all(
+    module: &Module,
+    phase: &Phase,
+    kernel: &Kernel,
+    entries: &[&CStr],
+) -> Result<()> {
+    let context = &module.context;
+    let mut queue = context.run(|cu| Queue::create(context, cu))?;
+    let bytes = entries.len() * POINTER_BYTES;
+    // SAFETY: it only writes the output.
+    let array = context.run(|cu| output(|new| unsafe { cu.cuMemAlloc_v2(new, bytes) }))?;
+    let bounds = [array, array + bytes as u64];
+    let mut functions: Vec<Address> = vec![0; entries.len()];
+
+    // SAFETY: each copy is within a global or the array, and its host side outlives the last wait.
+    let mut enqueue = || unsafe {
+        for (name, function) in entries.iter().zip(&mut functions) {
+            let slot = pointer_global(module, name)?;
+            queue.retrieve((&raw mut *function).cast(), slot, POINTER_BYTES)?;
+        }
+        queue.wait()?;
+        queue.submit(array, functions.as_ptr().cast(), bytes)?;
+        for (name, bound) in phase.bounds.iter().zip(&bounds) {
+            let slot = pointer_global(module, name)?;
+            queue.submit(slot, (&raw const *bound).cast(), POINTER_BYTES)?;
+        }
+        queue.launch(kernel, &Launch::new([1; 3], [1; 3], &[]))
+    };
+    let outcome = enqueue().and(queue.wait());
+    // SAFETY: the wait has ended all use of the array.
+    outcome.and(context.release(|cu| unsafe { cu.cuMemFree_v2(array) }))
+}
+
+fn pointer_global(module: &Module, name: &CStr) -> Result<Address> {
+    let global = module.find_global(name)?;
+    if global.bytes != POINTER_BYTES as u64 {
+        let message = format!(
+            "{name:?} has {} bytes, and should be a pointer",
+            global.bytes
+        );
+        return Err(Error::new(Code::INVALID_IMAGE, message));
+    }
+    Ok(global.address)
+}

@@ -1,0 +1,133 @@
+use std::fs;
+use std::process::Command;
+
+use plugin_api::Code;
+
+use super::*;
+
+#[test]
+fn constructors_are_arrayed_by_priority_and_destructors_run_at_unload() {
+    let driver = StandIn::with_devices(1);
+    let device = open(0);
+    let image = format!("{PLAIN}{STARTUP}");
+    load(&device, &image).unwrap().unload().unwrap();
+    let module = load(&device, &image).unwrap();
+    start(&module).unwrap();
+    module.unload().unwrap();
+
+    let calls = driver.take_calls();
+    let details = |prefix| {
+        calls
+            .iter()
+            .filter_map(move |call| call.strip_prefix(prefix))
+    };
+    let entries: Vec<_> = details("cuModuleGetGlobal __init_array_object_").collect();
+    assert_eq!(
+        entries,
+        ["c_$_cpp_1f_300", "b_1f_2000", "z_1f_65535", "a_1f_65535"]
+    );
+    let launches: Vec<_> = details("cuLaunchKernel nvptx$device$").collect();
+    assert_eq!(launches, ["init 1x1x1 1x1x1", "fini 1x1x1 1x1x1"]);
+    assert_eq!(driver.live(), ["context"]);
+}
+
+#[test]
+fn a_module_without_constructors_starts_without_a_call() {
+    let driver = StandIn::with_devices(1);
+    let module = load(&open(0), PLAIN).unwrap();
+    driver.take_calls();
+    start(&module).unwrap();
+    assert_eq!(driver.take_calls(), [""; 0]);
+    assert_eq!(
+        module.find_global(c"absent").unwrap_err().code(),
+        Code::NOT_FOUND
+    );
+}
+
+#[test]
+fn an_error_in_ptx_comes_with_the_compilers_log() {
+    let _driver = StandIn::with_devices(1);
+    let error = load(&open(0), format!("{PLAIN}\nbad;")).err().unwrap();
+    assert_eq!(error.code(), Code::INVALID_IMAGE);
+    assert!(
+        error.message().ends_with("syntax error near 'bad'"),
+        "{error}"
+    );
+}
+
+#[test]
+fn foreign_images_say_what_they_were_built_for() {
+    let _driver = StandIn::with_devices(1);
+    let plugin = Cuda::open().unwrap();
+    let program = fs::read(std::env::current_exe().unwrap()).unwrap();
+    for (image, built_for) in [
+        (PLAIN.replace("sm_90", "sm_100").as_bytes(), "sm_100 (PTX)"),
+        (&program, "x86-64"),
+    ] {
+        let error = plugin.check_image(0, image).unwrap_err();
+        assert_eq!(error.code(), Code::INCOMPATIBLE_IMAGE);
+        let expected = format!("the image was built for {built_for}, but this GPU is sm_90");
+        assert_eq!(error.message(), expected);
+    }
+}
+
+/// Cubins and fat binaries from NVIDIA's own tools.
+#[test]
+fn real_images_load_whole_and_never_cut() {
+    for cuda in [toolchain::conda::cuda_12, toolchain::conda::cuda_13] {
+        let tools = match cuda() {
+            Err(toolchain::Error::Skip(why)) => {
+                return eprintln!("skipped real_images_load_whole_and_never_cut: {why}");
+            }
+            found => found.unwrap().join("bin"),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let make = |tool: &str, arguments: &str, output: &str| {
+            let mut command = Command::new(tools.join(tool));
+            command.args(arguments.split(' ')).arg(output);
+            toolchain::run(command.current_dir(&folder)).unwrap();
+            fs::read(folder.path().join(output)).unwrap()
+        };
+        fs::write(folder.path().join("k.ptx"), PLAIN.replace("sm_90", "sm_80")).unwrap();
+        let cubin = |sm| {
+            make(
+                "ptxas",
+                &format!("k.ptx -arch sm_{sm} -o"),
+                &format!("{sm}.cubin"),
+            )
+        };
+        let fat = |members| make("fatbinary", &format!("{members} --create"), "k.fatbin");
+        let (old, fitting) = (cubin(80), cubin(90));
+        let old_only = fat("--image3=kind=elf,sm=80,file=80.cubin");
+        let both =
+            fat("--image3=kind=elf,sm=80,file=80.cubin --image3=kind=elf,sm=90,file=90.cubin");
+        let compressed = fat("--compress-all --image3=kind=ptx,sm=80,file=k.ptx");
+
+        let driver = StandIn::with_devices(1);
+        let device = open(0);
+        for image in [old, old_only] {
+            let error = load(&device, image).err().unwrap();
+            assert_eq!(error.code(), Code::INCOMPATIBLE_IMAGE);
+            assert!(error.message().contains("sm_80"), "{error}");
+        }
+        load(&device, &fitting)
+            .unwrap()
+            .find_kernel(c"first")
+            .unwrap();
+        for image in [fitting, both, compressed] {
+            assert!(Cuda::recognizes_image(&image));
+            load(&device, &image).unwrap();
+            driver.take_calls();
+            for length in (0..image.len()).rev().step_by(7) {
+                let error = load(&device, &image[..length]).err().unwrap();
+                assert_eq!(error.code(), Code::INVALID_IMAGE, "{error}");
+            }
+            assert!(
+                !driver
+                    .take_calls()
+                    .iter()
+                    .any(|call| call.starts_with("cuModule"))
+            );
+        }
+    }
+}

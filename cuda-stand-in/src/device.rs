@@ -1,0 +1,139 @@
+//! The driver, its devices and their primary contexts.
+
+use std::ffi::c_char;
+
+use crate::state::{CURRENT, Handle, Outcome, State, driver_functions};
+use crate::status::{self, *};
+
+pub const MEMORY_BYTES: usize = 8 << 30;
+pub const SHARED_BYTES: u32 = 227 << 10;
+
+fn references(state: &mut State, device: u32) -> Outcome<&mut usize> {
+    state
+        .retained
+        .get_mut(device as usize)
+        .ok_or(INVALID_DEVICE)
+}
+
+/// An H100's value of a `CUdevice_attribute`.
+fn attribute(which: u32) -> Outcome<u32> {
+    Ok(match which {
+        1..=3 => 1024,        // threads of a block: in all, in x, in y
+        4 => 64,              // and in z
+        5 => i32::MAX as u32, // blocks in x
+        6 | 7 => 65535,       // in y and z
+        10 => 32,             // warp
+        16 => 132,            // multiprocessors
+        39 => 2048,           // threads of each
+        75 => 9,              // major compute capability
+        18 | 76 | 88 => 0,    // integrated; minor capability; access to pageable memory
+        97 => SHARED_BYTES,
+        _ => return Err(INVALID_VALUE),
+    })
+}
+
+// These two only explain other calls, so they are neither recorded nor failed.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorName(status: Status, name: &mut *const c_char) -> Status {
+    status::name(status).map_or(INVALID_VALUE, |known| {
+        *name = known.as_ptr();
+        0
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorString(_: Status, text: &mut *const c_char) -> Status {
+    *text = c"from the stand-in".as_ptr();
+    0
+}
+
+driver_functions! {
+    #[needs(Nothing)]
+    fn cuInit(state, _flags: u32) {
+        state.initialized = !state.retained.is_empty();
+        state.initialized.then_some(()).ok_or(NO_DEVICE)
+    }
+
+    #[needs(Nothing)]
+    fn cuDriverGetVersion(_state, version: &mut u32) {
+        *version = 13_000;
+        Ok(())
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceGetCount(state, count: &mut u32) {
+        *count = state.retained.len() as u32;
+        Ok(())
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceGet(state, device: &mut u32, ordinal: u32) {
+        references(state, ordinal).map(|_| *device = ordinal)
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceGetName(state, name: *mut c_char, capacity: u32, device: u32) {
+        references(state, device)?;
+        // SAFETY: the caller has room for `capacity` bytes.
+        unsafe { libc::strncpy(name, c"CUDA stand-in".as_ptr(), capacity as usize) };
+        Ok(())
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceGetUuid_v2(state, uuid: &mut [u8; 16], device: u32) {
+        references(state, device).map(|_| *uuid = std::array::from_fn(|i| i as u8 + device as u8))
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceTotalMem_v2(state, bytes: &mut usize, device: u32) {
+        references(state, device).map(|_| *bytes = MEMORY_BYTES)
+    }
+
+    #[needs(Driver)]
+    fn cuDeviceGetAttribute(state, value: &mut u32, which: u32, device: u32) {
+        references(state, device).and(attribute(which)).map(|known| *value = known)
+    }
+
+    #[needs(Driver)]
+    fn cuDevicePrimaryCtxRetain(state, context: &mut Handle, device: u32) {
+        *references(state, device)? += 1;
+        *context = device as Handle + 1;
+        Ok(())
+    }
+
+    #[needs(Driver)]
+    fn cuDevicePrimaryCtxRelease_v2(state, device: u32) {
+        let count = references(state, device)?;
+        count.checked_sub(1).map(|fewer| *count = fewer).ok_or(INVALID_CONTEXT)
+    }
+
+    #[needs(Driver)]
+    fn cuCtxGetCurrent(_state, context: &mut Handle) {
+        *context = CURRENT.get();
+        Ok(())
+    }
+
+    #[needs(Driver)]
+    fn cuCtxSetCurrent(state, context: Handle) {
+        state.note(context);
+        // A primary context's handle stays valid while the context is inactive.
+        (context <= state.retained.len()).then(|| CURRENT.set(context)).ok_or(INVALID_CONTEXT)
+    }
+
+    #[needs(Context)]
+    fn cuCtxSetLimit(state, limit: u32, value: usize) {
+        state.note(format_args!("{limit} {value}"));
+        Ok(())
+    }
+
+    #[needs(Context)]
+    fn cuCtxSynchronize(state) {
+        state.stalled = false;
+        Ok(())
+    }
+
+    #[needs(Context)]
+    fn cuCtxEnablePeerAccess(state, peer: Handle, _flags: u32) {
+        state.check_context(peer)
+    }
+}

@@ -1,0 +1,78 @@
+//! Streams and events. Work is complete as soon as it is queued, unless a test stalls it.
+
+use crate::state::{Handle, Object, Outcome, State, driver_functions};
+use crate::status::*;
+
+impl State {
+    pub fn stream(&mut self, handle: Handle) -> Outcome {
+        matches!(self.object(handle)?, Object::Stream)
+            .then_some(())
+            .ok_or(INVALID_HANDLE)
+    }
+
+    fn event(&mut self, handle: Handle) -> Outcome {
+        matches!(self.object(handle)?, Object::Event)
+            .then_some(())
+            .ok_or(INVALID_HANDLE)
+    }
+
+    fn readiness(&self) -> Outcome {
+        if self.stalled { Err(NOT_READY) } else { Ok(()) }
+    }
+}
+
+driver_functions! {
+    #[needs(Context)]
+    fn cuStreamCreate(state, stream: &mut Handle, flags: u32) {
+        state.note(flags);
+        *stream = state.create(Object::Stream);
+        Ok(())
+    }
+
+    #[needs(ContextToRelease)]
+    fn cuStreamDestroy_v2(state, stream: Handle) {
+        state.stream(stream).map(|()| drop(state.objects.remove(&stream)))
+    }
+
+    #[needs(Context)]
+    fn cuStreamQuery(state, stream: Handle) {
+        state.stream(stream).and(state.readiness())
+    }
+
+    #[needs(Context)]
+    fn cuStreamSynchronize(state, stream: Handle) {
+        state.stream(stream).map(|()| state.stalled = false)
+    }
+
+    #[needs(Context)]
+    fn cuStreamWaitEvent(state, stream: Handle, event: Handle, _flags: u32) {
+        state.stream(stream).and(state.event(event))
+    }
+
+    #[needs(Context)]
+    fn cuEventCreate(state, event: &mut Handle, flags: u32) {
+        state.note(flags);
+        *event = state.create(Object::Event);
+        Ok(())
+    }
+
+    #[needs(ContextToRelease)]
+    fn cuEventDestroy_v2(state, event: Handle) {
+        state.event(event).map(|()| drop(state.objects.remove(&event)))
+    }
+
+    #[needs(Context)]
+    fn cuEventRecord(state, event: Handle, stream: Handle) {
+        state.stream(stream).and(state.event(event))
+    }
+
+    #[needs(Context)]
+    fn cuEventQuery(state, event: Handle) {
+        state.event(event).and(state.readiness())
+    }
+
+    #[needs(Context)]
+    fn cuEventSynchronize(state, event: Handle) {
+        state.event(event).map(|()| state.stalled = false)
+    }
+}
