@@ -1,5 +1,6 @@
 //! A number that one thread raises and any thread can wait for.
 
+use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -74,7 +75,6 @@ impl Counter {
             drop(woken.unwrap_or_else(PoisonError::into_inner));
             Ok(())
         };
-        // Neither step can fail.
-        let _ = spin_then_block(PATIENCE, poll, sleep);
+        let Ok::<_, Infallible>(()) = spin_then_block(PATIENCE, poll, sleep);
     }
 }

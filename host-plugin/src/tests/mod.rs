@@ -1,5 +1,6 @@
 //! What only this plugin promises. The conformance suite covers the common contract.
 
+mod heap;
 mod memory;
 mod module;
 mod process;
