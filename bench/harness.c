@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BATCHES = 7, MARK_STRIDE = 509, START_LIMIT_SECONDS = 60 };
+enum { MAX_BATCHES = 7, MARK_STRIDE = 509, START_LIMIT_SECONDS = 20 };
 static const double BATCH_SECONDS = 0.005;
 
 static char **patterns, **excluded;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 int main(void) {
-  alarm(60);
+  alarm(20); // A runtime that hangs must not stop the benchmark.
   int on_host = 1;
 #pragma omp target map(from : on_host)
   on_host = omp_is_initial_device();

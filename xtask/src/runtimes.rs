@@ -14,6 +14,7 @@ pub struct Runtimes {
 impl Runtimes {
     /// Builds the dist tree, unless `OUTBOARD_DIST` names one.
     pub fn of_checkout() -> Result<Self> {
+        // clang comes first: the build compiles the conformance kernels only if it finds one.
         let stock = Llvm::V19.stock_runtime()?;
         let dist = match std::env::var_os("OUTBOARD_DIST") {
             Some(dist) => std::path::absolute(dist)?,

@@ -1,11 +1,9 @@
 //! `cargo xtask test`.
 
-use crate::cargo;
 use crate::process::run_visibly;
 use crate::runtimes::Runtimes;
-use crate::upstream::{self, Device, Suite};
+use crate::{cargo, upstream};
 use anyhow::Result;
-use toolchain::llvm::Llvm;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -14,8 +12,6 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    // Before the build, which compiles the conformance kernels only if it finds clang.
-    Llvm::V19.bin()?;
     let runtimes = Runtimes::of_checkout()?;
     let ours = run_visibly(
         cargo::command()
@@ -23,8 +19,9 @@ pub fn run(options: &Options) -> Result<()> {
             .args(&options.filter)
             .env("OUTBOARD_DIST", &runtimes.dist),
     );
-    let filter = options.filter.as_deref();
-    let llvms =
-        Suite::of_checkout(Device::Cpu)?.compare(&runtimes, filter, &upstream::work_folder());
+    let llvms = upstream::run(&upstream::Options {
+        filter: options.filter.clone(),
+        ..Default::default()
+    });
     ours.and(llvms)
 }

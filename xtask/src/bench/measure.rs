@@ -56,6 +56,7 @@ pub fn all(options: &Options, runtimes: &Runtimes, programs: &Path) -> Result<Re
     }
     let mut results = Results {
         setting: setting(programs, options.one_core)?,
+        limit_seconds: options.limit,
         ..Results::default()
     };
     let start = Instant::now();
@@ -140,7 +141,7 @@ impl Contender<'_> {
             if status.success() {
                 return Ok(());
             }
-            let failure = self.failure(status, &fs::read(stderr)?);
+            let failure = Self::failure(status, &fs::read(stderr)?);
             let Some((case, took)) = unfinished else {
                 let reason = format!("{}: {}", failure.kind, failure.stderr);
                 results.failures.insert(self.runtime, reason);
@@ -176,7 +177,7 @@ impl Contender<'_> {
             times.push(start.elapsed().as_secs_f64() * 1e6);
             if !output.status.success() {
                 let samples = results.samples(PROCESS_TIME, Unit::Microseconds, self.runtime);
-                samples.failure = Some(self.failure(output.status, &output.stderr));
+                samples.failure = Some(Self::failure(output.status, &output.stderr));
                 return Ok(());
             }
             peaks.extend(
@@ -195,10 +196,10 @@ impl Contender<'_> {
         Ok(())
     }
 
-    fn failure(&self, status: ExitStatus, stderr: &[u8]) -> Failure {
+    fn failure(status: ExitStatus, stderr: &[u8]) -> Failure {
         let stderr = String::from_utf8_lossy(stderr);
         let kind = if status.signal() == Some(SIGALRM) {
-            format!("over {} s", self.options.limit)
+            "too slow".into()
         } else if stderr.contains("wrong result:") {
             "wrong result".into()
         } else {

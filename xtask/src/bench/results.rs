@@ -32,6 +32,8 @@ pub struct Results {
     /// The device and the machine, in words.
     pub setting: String,
     pub rounds: u32,
+    /// How long a case could take before it was stopped as too slow.
+    pub limit_seconds: u32,
     pub cases: Vec<Case>,
     /// Why a runtime ended outside any case.
     pub failures: BTreeMap<Runtime, String>,

@@ -29,9 +29,10 @@ pub fn render(results: &Results) -> String {
     }
 
     let mut text = format!(
-        "{}. Medians of up to {} interleaved rounds, ± half their range.\n\n{}\n",
+        "{}. Medians of up to {} interleaved rounds, ± half their range; too slow is over {} s.\n\n{}\n",
         results.setting,
         results.rounds,
+        results.limit_seconds,
         aligned(&rows)
     );
     for (runtime, reason) in &results.failures {
@@ -45,6 +46,9 @@ pub fn render(results: &Results) -> String {
             let (mean, cases) = results.mean_speedup(group, peer)?;
             Some(format!("{group} {} ({cases})", three_digits(mean)))
         }));
+        if means.is_empty() {
+            continue;
+        }
         text += &format!(
             "- Geometric mean of {} / Outboard (cases that both finished): {}\n",
             peer.title(),

@@ -103,6 +103,10 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+fn shortened(line: &&str) -> String {
+    line.chars().take(200).collect()
+}
+
 impl Session<'_> {
     /// Runs the part, for the `index`th time in this session.
     fn run(&self, request: &Request, index: usize) -> Result<Verdict> {
@@ -131,8 +135,15 @@ impl Session<'_> {
         let text = String::from_utf8_lossy(&fs::read(&path)?).into_owned();
         let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
         if is_bench || !status.success() {
-            let shown = if is_bench { lines.len() } else { EXCERPT_LINES };
-            let excerpt = lines[lines.len().saturating_sub(shown)..].join("\n");
+            let excerpt = match is_bench {
+                true => text.trim_end().to_owned(),
+                false => Vec::from_iter(
+                    lines[lines.len().saturating_sub(EXCERPT_LINES)..]
+                        .iter()
+                        .map(shortened),
+                )
+                .join("\n"),
+            };
             println!("\n== {name} {}\n{excerpt}", request.arguments.join(" "));
         }
         if request.part == Part::Upstream {
@@ -148,7 +159,7 @@ impl Session<'_> {
             Some(124) | None => "STOPPED",
             Some(_) => "FAILED",
         };
-        let last: String = lines.last().unwrap_or(&"").chars().take(240).collect();
+        let last = lines.last().map(shortened).unwrap_or_default();
         Ok(Verdict {
             passed: status.success(),
             line: format!("{name:10} {outcome:7} {:4} s  {last}", took.as_secs()),

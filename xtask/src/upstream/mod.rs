@@ -7,15 +7,18 @@ mod report;
 use crate::pack::Unpacked;
 use crate::runtimes::Runtimes;
 use anyhow::{Context, Result};
-use lit::Run;
+use lit::{CANARY, Outcome, Run};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use toolchain::llvm::{self, Llvm};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Options {
     #[arg(long, default_value = "cpu")]
     pub device: Device,
+    /// Run stock only on the tests that Outboard fails
+    #[arg(long)]
+    pub quick: bool,
     /// Compile the tests for later runs, and run none
     #[arg(long)]
     pub compile_only: bool,
@@ -25,8 +28,9 @@ pub struct Options {
     pub pack: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Device {
+    #[default]
     Cpu,
     /// On the simulator
     Gfx942,
@@ -74,12 +78,12 @@ impl Suite {
     }
 
     /// Runs the tests on both runtimes and prints how they compare. Fails on an unlisted difference.
-    pub fn compare(&self, runtimes: &Runtimes, filter: Option<&str>, work: &Path) -> Result<()> {
-        let mut libraries = vec![runtimes.stock.clone()];
+    fn compare(&self, runtimes: &Runtimes, options: &Options, work: &Path) -> Result<()> {
+        let mut libraries = vec![runtimes.dist.join("lib"), runtimes.stock.clone()];
         if self.device == Device::Gfx942 {
-            libraries.insert(0, runtimes.dist.join("lib/simulator"));
+            libraries.insert(1, runtimes.dist.join("lib/simulator"));
         }
-        let run = |name: &str, libraries: &[PathBuf]| {
+        let run = |name: &str, libraries: &[PathBuf], filter: Option<&str>| {
             let log = work.join(format!("{}-{name}.log", self.device.name()));
             eprintln!(
                 "Running LLVM's tests on {name}; the log is {}",
@@ -88,9 +92,16 @@ impl Suite {
             self.run_lit(Run::With(libraries), filter, &log)
                 .with_context(|| format!("lit failed: see {}", log.display()))
         };
-        let stock = run("stock", &libraries)?;
-        libraries.insert(0, runtimes.dist.join("lib"));
-        let outboard = run("outboard", &libraries)?;
+        let mut filter = options.filter.clone();
+        let outboard = run("outboard", &libraries, filter.as_deref())?;
+        if options.quick {
+            let failed = outboard
+                .iter()
+                .filter(|(_, outcome)| **outcome == Outcome::Failed);
+            let tests = failed.map(|(test, _)| test.as_str()).chain([CANARY]);
+            filter = Some(format!(" ({})$", Vec::from_iter(tests).join("|")));
+        }
+        let stock = run("stock", &libraries[1..], filter.as_deref())?;
         report::compare(self.device, &stock, &outboard)
     }
 
@@ -103,19 +114,18 @@ impl Suite {
     }
 }
 
-pub fn work_folder() -> PathBuf {
+fn work_folder() -> PathBuf {
     toolchain::target_dir().join("upstream")
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let filter = options.filter.as_deref();
     if let Some(pack) = options.pack.clone().map(Unpacked) {
         let suite = pack.suite(options.device);
-        return suite.compare(&pack.runtimes(), filter, &pack.lit_work());
+        return suite.compare(&pack.runtimes(), options, &pack.lit_work());
     }
     let suite = Suite::of_checkout(options.device)?;
     if options.compile_only {
-        return suite.compile(filter);
+        return suite.compile(options.filter.as_deref());
     }
-    suite.compare(&Runtimes::of_checkout()?, filter, &work_folder())
+    suite.compare(&Runtimes::of_checkout()?, options, &work_folder())
 }

@@ -14,7 +14,9 @@ pub fn compare(device: Device, stock: &Outcomes, outboard: &Outcomes) -> Result<
         _ => device.name(),
     };
     println!("\n| {label:18} | passed | failed | unsupported |\n|---|---:|---:|---:|");
-    for (runtime, outcomes) in [("stock LLVM 19", stock), ("Outboard", outboard)] {
+    let runs = [("stock LLVM 19", stock), ("Outboard", outboard)];
+    // After `--quick`, stock's counts are not comparable.
+    for (runtime, outcomes) in runs.iter().filter(|(_, run)| run.len() == outboard.len()) {
         let [passed, failed, unsupported] =
             [Outcome::Passed, Outcome::Failed, Outcome::Unsupported]
                 .map(|wanted| outcomes.values().filter(|&&had| had == wanted).count());
@@ -25,14 +27,14 @@ pub fn compare(device: Device, stock: &Outcomes, outboard: &Outcomes) -> Result<
     let listed = listed(DIFFERENCES, device)?;
     let mut surprises = 0;
     for (test, &ours) in outboard {
-        let theirs = stock.get(test).copied().unwrap_or(Outcome::Failed);
+        let theirs = stock.get(test).copied().unwrap_or(Outcome::Excluded);
         if let Some((remark, is_surprise)) = judge(theirs, ours, listed.get(test.as_str()).copied())
         {
             println!("{test}: {remark}");
             surprises += usize::from(is_surprise);
         }
     }
-    for (runtime, outcomes) in [("stock", stock), ("Outboard", outboard)] {
+    for (runtime, outcomes) in runs {
         ensure!(
             outcomes.get(CANARY) == Some(&Outcome::Passed),
             "{runtime} does not reach the device ({CANARY} fails), so these counts mean nothing"
@@ -42,9 +44,11 @@ pub fn compare(device: Device, stock: &Outcomes, outboard: &Outcomes) -> Result<
         surprises == 0,
         "{surprises} tests on {label} are not as xtask/upstream/differences.txt says"
     );
-    let passed = |outcomes: &Outcomes| outcomes.values().filter(|&&o| o == Outcome::Passed).count();
-    let (ours, theirs) = (passed(outboard), passed(stock));
-    println!("On {label} Outboard passes {ours} and stock {theirs}, with no unlisted difference.");
+    let passed = outboard
+        .values()
+        .filter(|&&ours| ours == Outcome::Passed)
+        .count();
+    println!("On {label} Outboard passes {passed} tests, with no unlisted difference from stock.");
     Ok(())
 }
 
