@@ -4,7 +4,8 @@ use std::mem::forget;
 
 use plugin_api::{Code, MemoryKind, Result};
 
-use super::{Check, Group, Scope, Verdict, bytes_of, group, poll, refused, require};
+use super::{Check, Group, Scope, Verdict, assert_bytes, bytes_of, group, poll, refused, require};
+use crate::gate::Gate;
 use crate::handles::{Buffer, Device, Queue, launch_info};
 
 pub const EXIT: Group = Group {
@@ -23,6 +24,7 @@ pub const EXIT: Group = Group {
 
 pub const FAULTS: Group = group!("faults":
     ThenExit(fail_a_wait),
+    ThenExit(fail_a_wait_for_an_event),
     ThenExit(fail_a_query),
 );
 
@@ -41,32 +43,48 @@ fn without_releasing_anything(device: &Device) -> Verdict {
 }
 
 /// Runs a kernel that writes where nothing is mapped, and lets `complete` find out.
-fn assert_fault_is_reported(device: &Device, complete: fn(&mut Queue) -> Result<()>) -> Verdict {
+fn assert_fault_is_reported(
+    device: &Device,
+    complete: impl FnOnce(&mut Queue) -> Result<()>,
+) -> Verdict {
     const UNMAPPED: u64 = 0x100;
     require(
         !device.is_cpu(),
         "a CPU kernel's fault is the process's own",
     )?;
     let (module, mut queue) = (device.load_kernels()?, device.create_queue());
+    let (buffer, host) = (device.upload(&[1; 8]), device.stage(&[0; 8]));
     let (one_thread, arguments) = (launch_info([1; 3], [1; 3]), bytes_of(&[UNMAPPED, 1]));
-    let result = queue
+    let queued = queue
         .try_launch(&module.kernel(c"fold"), &one_thread, &arguments)
-        .and_then(|()| complete(&mut queue));
+        .and_then(|()| queue.try_retrieve(*host, *buffer));
+    let result = queued.and(complete(&mut queue));
     let error = refused(result, &[Code::DEVICE_FAULT], "a wild access");
     if let Some(address) = error.address() {
         // Hardware may know only the page.
         assert!(address <= UNMAPPED, "the fault was not at {address:#x}");
     }
+
     // Later calls may fail, but must return.
     let _ = (queue.try_query(), queue.try_wait());
-    forget(device.try_allocate(MemoryKind::DEVICE, 8));
+    host.write(&[2; 8]);
+    std::thread::sleep(Gate::BRIEFLY);
+    assert_bytes(host.contents(), &[2; 8], "host memory after a failed wait");
+    forget((device.try_allocate(MemoryKind::DEVICE, 8), buffer, host));
     drop(queue);
-    forget(module);
+    let _ = module.try_unload();
     Ok(())
 }
 
 fn fail_a_wait(device: &Device) -> Verdict {
     assert_fault_is_reported(device, |queue| queue.try_wait())
+}
+
+fn fail_a_wait_for_an_event(device: &Device) -> Verdict {
+    let event = device.create_event();
+    assert_fault_is_reported(device, |queue| {
+        queue.try_record(&event).and_then(|()| event.try_wait())
+    })
 }
 
 fn fail_a_query(device: &Device) -> Verdict {

@@ -11,6 +11,7 @@ pub const GROUP: Group = group!("table":
     Plugin(has_required_functions),
     Plugin(is_named),
     Plugin(stays_the_same),
+    Plugin(starts_nothing_before_open),
     Plugin(instances_are_independent),
     Plugin(respects_struct_sizes),
     Plugin(accepts_newer_options),
@@ -54,6 +55,12 @@ fn stays_the_same(instance: &Instance) -> Verdict {
     let again = unsafe { plugin_api::abi::read_sized((instance.plugin.entry)()) };
     let (before, again) = (format!("{:?}", instance.plugin.table), format!("{again:?}"));
     assert!(before == again, "the table changed after it was opened");
+    Ok(())
+}
+
+fn starts_nothing_before_open(instance: &Instance) -> Verdict {
+    let started = instance.plugin.started_early;
+    assert!(!started, "it had a thread or a file open before `open`");
     Ok(())
 }
 

@@ -52,6 +52,11 @@ impl Module<'_> {
         }
     }
 
+    pub fn try_unload(self) -> Result<()> {
+        let module = std::mem::ManuallyDrop::new(self);
+        attempt!(module.table, unload_module(module.raw.0))
+    }
+
     pub fn try_kernel(&self, name: &CStr) -> Result<Kernel> {
         let (mut raw, mut info) = (Handle::NULL, KernelInfo::EMPTY);
         attempt!(

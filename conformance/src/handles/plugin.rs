@@ -11,10 +11,19 @@ pub struct Plugin {
     pub entry: abi::Entry,
     pub table: PluginTable,
     pub given_image: Option<Vec<u8>>,
+    /// Whether loading it and showing it images, before any `open`, left a thread or a file open.
+    pub started_early: bool,
+}
+
+/// How many threads and descriptors the process has.
+fn footprint() -> [usize; 2] {
+    ["/proc/self/task", "/proc/self/fd"]
+        .map(|list| std::fs::read_dir(list).map_or(0, Iterator::count))
 }
 
 impl Plugin {
     pub fn load(path: &Path, given_image: Option<Vec<u8>>) -> Self {
+        let before = footprint();
         // SAFETY: the worker exists to run this library's code, and never unloads it.
         let entry = unsafe {
             let library = libloading::Library::new(path).unwrap_or_else(|error| panic!("{error}"));
@@ -33,11 +42,17 @@ impl Plugin {
             major == ABI_MAJOR,
             "it has major version {major} of the ABI, and this is version {ABI_MAJOR}"
         );
-        Self {
+        let mut plugin = Self {
             entry,
             table,
             given_image,
+            started_early: false,
+        };
+        for (_, image) in crate::images::BUILT_IN {
+            plugin.recognizes(image);
         }
+        plugin.started_early = footprint() != before;
+        plugin
     }
 
     pub fn recognizes(&self, image: &[u8]) -> bool {

@@ -43,9 +43,13 @@ impl Queue<'_> {
         demand!(self.table, submit(self.raw.0, to.address, host, bytes));
     }
 
-    pub fn retrieve(&mut self, to: Span, from: Span) {
+    pub fn try_retrieve(&mut self, to: Span, from: Span) -> Result<()> {
         let (host, bytes) = (to.pointer().cast(), common_size(to, from));
-        demand!(self.table, retrieve(self.raw.0, host, from.address, bytes));
+        attempt!(self.table, retrieve(self.raw.0, host, from.address, bytes))
+    }
+
+    pub fn retrieve(&mut self, to: Span, from: Span) {
+        succeed(self.try_retrieve(to, from));
     }
 
     pub fn try_copy(&mut self, device: &Device, to: Span, from: Span) -> Result<()> {
@@ -94,8 +98,12 @@ impl Queue<'_> {
         self.launch(kernel, &launch_info([1; 3], [1; 3]), arguments);
     }
 
+    pub fn try_record(&mut self, event: &Event) -> Result<()> {
+        attempt!(self.table, record_event(self.raw.0, event.raw.0))
+    }
+
     pub fn record(&mut self, event: &Event) {
-        demand!(self.table, record_event(self.raw.0, event.raw.0));
+        succeed(self.try_record(event));
     }
 
     pub fn await_event(&mut self, event: &Event) {
@@ -138,8 +146,12 @@ impl Event<'_> {
         done
     }
 
+    pub fn try_wait(&self) -> Result<()> {
+        attempt!(self.table, wait_event(self.raw.0))
+    }
+
     pub fn wait(&self) {
-        demand!(self.table, wait_event(self.raw.0));
+        succeed(self.try_wait());
     }
 }
 
