@@ -1,0 +1,141 @@
+//! An opened device.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use plugin_api::{DeviceFlags, DeviceInfo, Import, MemoryKind, Result, Text};
+
+use crate::memory::Heap;
+use crate::transfer::{Kits, StagingBudget, Stream};
+use crate::{Buffer, Event, Module, Pin, Queue, raw};
+
+/// An opened device. Clones share it, and it closes when they and all that it gave out are gone.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) raw: Arc<raw::Device>,
+    pub(crate) info: DeviceInfo,
+    pub(crate) heap: Heap,
+    pub(crate) staging: Arc<StagingBudget>,
+    pub(crate) kits: Kits,
+}
+
+impl Device {
+    pub(crate) fn new(raw: Arc<raw::Device>, info: DeviceInfo) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            heap: Heap::new(raw.clone(), info.memory_bytes)?,
+            staging: StagingBudget::new(raw.clone())?,
+            kits: Kits::default(),
+            raw,
+            info,
+        })))
+    }
+
+    /// Its identity and limits.
+    #[must_use]
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    /// Allocates uninitialized memory, aligned to 256 bytes.
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
+        Buffer::allocate(self, kind, bytes)
+    }
+
+    /// Gives the memory that is cached for later allocations back to the driver. This also happens
+    /// before any allocation fails.
+    pub fn release_cache(&self) {
+        self.0.heap.release_idle();
+    }
+
+    /// Pins host memory, so that copies reach it at full speed. Pins may nest and overlap.
+    ///
+    /// # Safety
+    /// The range stays mapped until the pin is dropped, and no work that uses it is then in flight.
+    pub unsafe fn pin(&self, host: *mut u8, bytes: usize) -> Result<Pin> {
+        // SAFETY: as the caller promises.
+        unsafe { Pin::new(self, host, bytes) }
+    }
+
+    /// Loads an image and runs its constructors. Each load has its own copy of the globals.
+    ///
+    /// # Safety
+    /// The image's constructors and destructors must be sound.
+    pub unsafe fn load_module(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: as the caller promises.
+        unsafe { self.load_module_with(image, &[], |_| Ok(())) }
+    }
+
+    /// As [`Device::load_module`], with host functions that a CPU image's undefined symbols are
+    /// bound to. `prepare` may set globals; on a GPU it runs before the constructors.
+    ///
+    /// # Safety
+    /// As for [`Device::load_module`], and each import has the type that the image expects.
+    pub unsafe fn load_module_with(
+        &self,
+        image: &[u8],
+        imports: &[Import<'_>],
+        prepare: impl FnOnce(&Module) -> Result<()>,
+    ) -> Result<Module> {
+        // SAFETY: as the caller promises.
+        let load = || unsafe { raw::Module::load(&self.0.raw, image, imports) };
+        let module = Module(self.0.heap.with_room(load)?);
+        prepare(&module)?;
+        // SAFETY: as the caller promises, and this is the only start.
+        unsafe { module.0.start() }?;
+        Ok(module)
+    }
+
+    /// Creates a queue.
+    pub fn create_queue(&self) -> Result<Queue> {
+        Stream::new(self).map(Queue::new)
+    }
+
+    /// Creates an event, which counts as complete until it is recorded.
+    pub fn create_event(&self) -> Result<Event> {
+        raw::Event::create(&self.0.raw).map(Event)
+    }
+
+    /// The driver's own handles for the device and for its context, or null.
+    #[must_use]
+    pub fn native(&self) -> (*mut c_void, *mut c_void) {
+        self.0.raw.native()
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn heap(&self) -> &Heap {
+        &self.0.heap
+    }
+
+    pub(crate) fn copies_directly(&self) -> bool {
+        self.0.info.flags.contains(DeviceFlags::DIRECT_COPIES)
+    }
+
+    /// Refuses a handle of another device.
+    pub(crate) fn check_owns(&self, owner: &Arc<raw::Device>, what: &str) -> Result<()> {
+        if Arc::ptr_eq(&self.0.raw, owner) {
+            return Ok(());
+        }
+        Err(crate::invalid(format!(
+            "the {what} belongs to another device"
+        )))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Device")
+            .field(&self.0.info.name.text())
+            .finish()
+    }
+}

@@ -1,0 +1,58 @@
+//! Devices from plugins, behind safe handles.
+//!
+//! [`Plugin::discover`] finds and loads plugins. A [`Device`] gives out [`Buffer`]s, [`Queue`]s,
+//! [`Event`]s and [`Module`]s. Arguments are checked here, allocations are cached and transfers
+//! are staged, the same for every plugin. Only loading code, launching it and raw pointers are
+//! `unsafe`.
+//!
+//! ```no_run
+//! use outboard::{DeviceOptions, MemoryKind, Plugin};
+//!
+//! # fn main() -> outboard::Result<()> {
+//! // SAFETY: the installed plugins are trusted.
+//! for plugin in unsafe { Plugin::discover() }.into_iter().flatten() {
+//!     let device = plugin.open_device(0, &DeviceOptions::default())?;
+//!     let buffer = device.allocate(MemoryKind::DEVICE, 5)?;
+//!     let mut queue = device.create_queue()?;
+//!     let mut back = [0; 5];
+//!     queue.write(&buffer, 0, b"hello")?;
+//!     queue.read(&buffer, 0, &mut back)?;
+//!     assert_eq!(&back, b"hello");
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+#![deny(missing_docs)]
+
+mod device;
+mod memory;
+mod module;
+mod plugin;
+mod queue;
+mod raw;
+mod search;
+mod transfer;
+
+pub use device::Device;
+pub use memory::{Buffer, Pin};
+pub use module::{Kernel, Module};
+pub use plugin::Plugin;
+pub use plugin_api::{
+    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Global, Import,
+    KernelInfo, Launch, LaunchFlags, MemoryKind, PoolInfo, Result, Text,
+};
+pub use queue::{Event, Queue};
+
+/// What Outboard's own runtime and command build on. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::memory::{Heap, Lease, parse_bytes};
+    pub use crate::search::{locate, plugin_folders, plugin_paths};
+    pub use crate::transfer::{Placement, Stream, remember_affinity};
+}
+
+#[cold]
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::INVALID_ARGUMENT, message)
+}

@@ -1,0 +1,146 @@
+//! Allocations and pins that are released when dropped.
+
+use std::sync::Arc;
+
+use plugin_api::abi::ALLOCATION_ALIGNMENT;
+use plugin_api::{Address, MemoryKind, Result};
+
+use super::Lease;
+use crate::{Device, invalid};
+
+/// Memory of one device. Clones share it, and it is freed when they are gone and no queue has
+/// work on it.
+#[derive(Clone)]
+pub struct Buffer(pub(crate) Arc<Allocation>);
+
+pub(crate) struct Allocation {
+    device: Device,
+    kind: MemoryKind,
+    address: Address,
+    bytes: usize,
+    /// Device memory comes from the cache; the other kinds come straight from the plugin.
+    lease: Option<Lease>,
+}
+
+impl Buffer {
+    pub(crate) fn allocate(device: &Device, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        let heap = &device.0.heap;
+        if bytes == 0 {
+            return Err(invalid("cannot allocate 0 bytes"));
+        }
+        let (address, lease) = match kind {
+            MemoryKind::DEVICE => {
+                let lease = heap.allocate(bytes, ALLOCATION_ALIGNMENT)?;
+                (lease.address, Some(lease))
+            }
+            MemoryKind::HOST | MemoryKind::SHARED => (heap.allocate_uncached(kind, bytes)?, None),
+            unknown => return Err(invalid(format!("there is no memory of {unknown}"))),
+        };
+        Ok(Self(Arc::new(Allocation {
+            device: device.clone(),
+            kind,
+            address,
+            bytes,
+            lease,
+        })))
+    }
+
+    /// Its address for kernels, and for the host too if it is of the `HOST` or `SHARED` kind.
+    #[must_use]
+    pub fn address(&self) -> Address {
+        self.0.address
+    }
+
+    /// The size that was asked for.
+    #[must_use]
+    pub fn size(&self) -> usize {
+        self.0.bytes
+    }
+
+    /// Its kind.
+    #[must_use]
+    pub fn kind(&self) -> MemoryKind {
+        self.0.kind
+    }
+
+    /// The device that it belongs to.
+    #[must_use]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The address of a range, if it lies inside the buffer.
+    pub(crate) fn range(&self, offset: usize, bytes: usize) -> Result<Address> {
+        let size = self.size();
+        if offset.checked_add(bytes).is_none_or(|end| end > size) {
+            return Err(invalid(format!(
+                "{bytes} bytes at offset {offset} do not fit in a buffer of {size}"
+            )));
+        }
+        Ok(self.address() + offset as Address)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: this is the allocation's last owner, and queues own it while they have work on it.
+        unsafe {
+            match self.lease {
+                Some(lease) => self.device.0.heap.free(lease),
+                None => self.device.0.raw.free(self.kind, self.address, self.bytes),
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "Buffer({} bytes of {} memory at {:#x})",
+            self.size(),
+            self.kind(),
+            self.address()
+        )
+    }
+}
+
+/// Host memory that stays pinned until this is dropped.
+#[derive(Debug)]
+pub struct Pin {
+    device: Device,
+    host: usize,
+    bytes: usize,
+    address: Address,
+}
+
+impl Pin {
+    /// # Safety
+    /// As for [`Device::pin`].
+    pub(crate) unsafe fn new(device: &Device, host: *mut u8, bytes: usize) -> Result<Self> {
+        if host.is_null() || bytes == 0 || (host as usize).checked_add(bytes).is_none() {
+            return Err(invalid(format!("cannot pin {bytes} bytes at {host:p}")));
+        }
+        // SAFETY: as the caller promises.
+        let address = unsafe { device.0.raw.pin(host, bytes) }?;
+        Ok(Self {
+            device: device.clone(),
+            host: host as usize,
+            bytes,
+            address,
+        })
+    }
+
+    /// The address at which the device reaches the first pinned byte.
+    #[must_use]
+    pub fn address(&self) -> Address {
+        self.address
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        // SAFETY: this undoes the pin in `new`, whose caller promised that it is idle by now.
+        unsafe { self.device.0.raw.unpin(self.host as *mut u8, self.bytes) }
+    }
+}

@@ -1,0 +1,36 @@
+//! Owned plugin handles, with one method for each function of the table and nothing added.
+//!
+//! Each handle keeps its parent alive, so releases happen in the order that the ABI demands.
+
+mod device;
+mod module;
+mod queue;
+mod table;
+
+pub(crate) use device::{Device, Instance};
+pub(crate) use module::{Kernel, Module};
+pub(crate) use queue::{Event, Queue};
+pub(crate) use table::Table;
+
+/// Calls a required function that cannot fail. `Table::load` has checked that it is there.
+macro_rules! call {
+    ($table:expr, $function:ident($($argument:expr),*)) => {
+        ($table.$function.expect("a required function"))($($argument),*)
+    };
+}
+
+/// Calls a required function, adding the error argument and turning its code into a `Result`.
+macro_rules! try_call {
+    ($table:expr, $function:ident($($argument:expr),*)) => {
+        plugin_api::Error::capture(|error| $crate::raw::call!($table, $function($($argument,)* error)))
+    };
+}
+
+use {call, try_call};
+
+/// Reports the failure of a release, which has no caller to return it to.
+pub(crate) fn log_failure(doing: &str, outcome: plugin_api::Result<()>) {
+    if let Err(error) = outcome {
+        log::warn!("{doing}: {error}");
+    }
+}

@@ -1,0 +1,106 @@
+//! Opens a plugin library, and checks its table before anything is called through it.
+
+use std::ffi::{CStr, c_char};
+use std::path::Path;
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use plugin_api::abi::{self, PluginTable};
+use plugin_api::{Code, Error, Result};
+
+use super::call;
+use crate::invalid;
+
+/// A table of our major version, with every required function.
+pub(crate) struct Table {
+    pub(super) functions: &'static PluginTable,
+    pub(crate) name: String,
+    pub(crate) version: String,
+}
+
+impl Table {
+    /// # Safety
+    /// The library's code must be sound, and its table as large as it says.
+    pub(crate) unsafe fn load(path: &Path) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }
+            .map_err(|cause| Error::new(Code::UNAVAILABLE, format!("cannot be loaded: {cause}")))?;
+        // SAFETY: the ABI gives this symbol this type.
+        let entry = unsafe { library.get::<abi::Entry>(abi::ENTRY_SYMBOL.to_bytes_with_nul()) }
+            .map_err(|_| {
+                invalid("is not an Outboard plugin: it does not export outboard_plugin_entry")
+            })?;
+        // Drivers leave threads and exit handlers behind, so a plugin is never unloaded.
+        library.into_raw();
+
+        // SAFETY: the entry takes nothing, and returns null or a table that starts with its size.
+        let functions = match unsafe { entry() } {
+            table if table.is_null() => {
+                return Err(invalid("its entry function returned no table"));
+            }
+            // SAFETY: as above.
+            table => unsafe { abi::read_sized(table) },
+        };
+        check(&functions)?;
+        // SAFETY: the table's strings are null or terminated.
+        let (name, version) = unsafe { (text(functions.name), text(functions.version)) };
+        Ok(Self {
+            functions: Box::leak(Box::new(functions)),
+            name: name.ok_or_else(|| invalid("its table has no name"))?,
+            version: version.unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn abi_version(&self) -> (u16, u16) {
+        (self.functions.abi_major, self.functions.abi_minor)
+    }
+
+    pub(crate) fn recognizes_image(&self, image: &[u8]) -> bool {
+        // SAFETY: the pointer and length are those of a slice.
+        unsafe {
+            call!(
+                self.functions,
+                recognizes_image(image.as_ptr(), image.len())
+            )
+        }
+    }
+}
+
+fn check(table: &PluginTable) -> Result<()> {
+    if table.abi_major != abi::ABI_MAJOR {
+        let message = format!(
+            "was built for plugin ABI version {}.{}, but this runtime loads only major version {}",
+            table.abi_major,
+            table.abi_minor,
+            abi::ABI_MAJOR
+        );
+        return Err(Error::new(Code::UNSUPPORTED, message));
+    }
+    macro_rules! absent {
+        ($($function:ident)*) => {
+            [$(table.$function.is_none().then_some(stringify!($function))),*].into_iter().flatten()
+        };
+    }
+    let mut missing: Vec<_> = absent!(
+        recognizes_image open close describe_device check_image open_device close_device allocate
+        free load_module unload_module find_kernel find_global create_queue destroy_queue submit
+        retrieve copy launch query_queue wait_queue create_event destroy_event record_event
+        await_event query_event wait_event
+    )
+    .collect();
+    if table.pin.is_some() {
+        missing.extend(absent!(unpin));
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(invalid(format!(
+        "its table lacks required functions: {}",
+        missing.join(", ")
+    )))
+}
+
+unsafe fn text(start: *const c_char) -> Option<String> {
+    // SAFETY: the caller passes null or a terminated string.
+    let text = unsafe { CStr::from_ptr(std::ptr::NonNull::new(start.cast_mut())?.as_ptr()) };
+    Some(text.to_string_lossy().into_owned())
+}

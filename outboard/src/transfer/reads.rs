@@ -1,0 +1,128 @@
+//! Gathers small downloads, fetches neighbours in one copy, and delivers them after the wait.
+
+use plugin_api::{Address, Result};
+
+use super::LARGEST_BRIDGED_GAP;
+use super::staging::Pinned;
+use crate::raw;
+
+pub(super) const AREA_BYTES: usize = 512 << 10;
+
+pub(super) struct Reads {
+    area: Pinned,
+    used: usize,
+    /// The range at the end of the area that is still growing, and has not been asked for.
+    open: Option<Span>,
+    deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    arena: Address,
+    start: Address,
+    end: Address,
+    offset: usize,
+}
+
+struct Delivery {
+    host: usize,
+    offset: usize,
+    bytes: usize,
+}
+
+impl Reads {
+    pub(super) fn new(area: Pinned) -> Self {
+        Self {
+            area,
+            used: 0,
+            open: None,
+            deliveries: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.deliveries.is_empty()
+    }
+
+    /// Adds a download, or returns false if the area has no room for it.
+    ///
+    /// # Safety
+    /// The device range stays valid until it is fetched, and the host range until delivery.
+    pub(super) unsafe fn add(
+        &mut self,
+        queue: &mut raw::Queue,
+        host: *mut u8,
+        start: Address,
+        bytes: usize,
+        arena: Address,
+    ) -> Result<bool> {
+        let end = start + bytes as Address;
+        let adjoining = self.open.filter(|span| {
+            arena != 0
+                && arena == span.arena
+                && (span.start..=span.end + LARGEST_BRIDGED_GAP).contains(&start)
+        });
+        let span = match adjoining {
+            Some(span) => Span {
+                end: end.max(span.end),
+                ..span
+            },
+            None => {
+                self.flush(queue)?;
+                Span {
+                    arena,
+                    start,
+                    end,
+                    offset: self.used.next_multiple_of(64),
+                }
+            }
+        };
+        let used = span.offset + (span.end - span.start) as usize;
+        if used > AREA_BYTES {
+            return Ok(false);
+        }
+        (self.open, self.used) = (Some(span), used);
+        let offset = span.offset + (start - span.start) as usize;
+        self.deliveries.push(Delivery {
+            host: host as usize,
+            offset,
+            bytes,
+        });
+        Ok(true)
+    }
+
+    /// Asks the queue for the open span.
+    pub(super) fn flush(&mut self, queue: &mut raw::Queue) -> Result<()> {
+        let Some(span) = self.open.take() else {
+            return Ok(());
+        };
+        // SAFETY: the span fits the area, and lies in one allocation between two valid ranges.
+        unsafe {
+            queue.retrieve(
+                self.area.at(span.offset),
+                span.start,
+                (span.end - span.start) as usize,
+            )
+        }
+    }
+
+    /// Copies what was fetched to its owners, once the queue is idle.
+    pub(super) fn deliver(&mut self) {
+        for &Delivery {
+            host,
+            offset,
+            bytes,
+        } in &self.deliveries
+        {
+            // SAFETY: `add`'s caller keeps the host range valid until now.
+            unsafe { (host as *mut u8).copy_from_nonoverlapping(self.area.at(offset), bytes) };
+        }
+        self.discard();
+    }
+
+    /// Forgets everything, once the queue is idle.
+    pub(super) fn discard(&mut self) {
+        self.deliveries.clear();
+        (self.open, self.used) = (None, 0);
+    }
+}

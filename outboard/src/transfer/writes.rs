@@ -1,0 +1,166 @@
+//! Gathers small uploads into a few runs, each of which becomes one copy.
+//!
+//! Several runs stay open at once, because programs interleave streams: a deep copy alternates
+//! between a new row and the pointer to it. Open runs never overlap, so their order is free.
+
+use plugin_api::{Address, Result};
+
+use super::staging::Pinned;
+use super::{LARGEST_BRIDGED_GAP, Placement};
+use crate::raw;
+
+const WINDOWS: usize = 4;
+/// The largest single write.
+pub(super) const WINDOW_BYTES: usize = 128 << 10;
+pub(super) const AREA_BYTES: usize = WINDOWS * WINDOW_BYTES;
+/// A run of this size goes at once, so that its transfer overlaps the filling of the next.
+const SEND_AT_BYTES: usize = 64 << 10;
+
+pub(super) struct Writes {
+    area: Pinned,
+    windows: [Window; WINDOWS],
+    clock: u64,
+}
+
+/// A part of the area. Its bytes before `sent` are in flight, and the open run follows them.
+#[derive(Clone, Copy, Default)]
+struct Window {
+    sent: usize,
+    run: Option<Run>,
+    last_use: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    arena: Address,
+    start: Address,
+    end: Address,
+    /// How far the run may grow without being given the bytes.
+    slack_end: Address,
+}
+
+impl Writes {
+    pub(super) fn new(area: Pinned) -> Self {
+        Self {
+            area,
+            windows: Default::default(),
+            clock: 0,
+        }
+    }
+
+    /// Takes a snapshot of `bytes`, at most `WINDOW_BYTES` of them.
+    ///
+    /// # Safety
+    /// `source` is readable, and the destination and its slack stay valid until they are written.
+    pub(super) unsafe fn add(
+        &mut self,
+        queue: &mut raw::Queue,
+        start: Address,
+        source: *const u8,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<()> {
+        let end = start + bytes as Address;
+        let slack_end = end + (placement.slack as Address).min(LARGEST_BRIDGED_GAP);
+        let write = Run {
+            arena: placement.arena,
+            start,
+            end,
+            slack_end,
+        };
+
+        let home = self
+            .windows
+            .iter()
+            .position(|window| window.absorbs(&write));
+        for index in (0..WINDOWS).filter(|&index| Some(index) != home) {
+            if self.windows[index]
+                .run
+                .is_some_and(|run| run.start < slack_end && start < run.slack_end)
+            {
+                self.send(queue, index)?;
+            }
+        }
+        let index = match home {
+            Some(index) => index,
+            None => self.vacate(queue, bytes)?,
+        };
+
+        self.clock += 1;
+        let window = &mut self.windows[index];
+        window.last_use = self.clock;
+        let run = window.run.get_or_insert(write);
+        if end >= run.end {
+            (run.end, run.slack_end) = (end, slack_end);
+        }
+        let offset = index * WINDOW_BYTES + window.sent + (start - run.start) as usize;
+        // SAFETY: `absorbs` or `vacate` made room at this offset, past all bytes in flight.
+        unsafe { self.area.at(offset).copy_from_nonoverlapping(source, bytes) };
+        if (run.end - run.start) as usize >= SEND_AT_BYTES {
+            self.send(queue, index)?;
+        }
+        Ok(())
+    }
+
+    /// Hands every open run to the queue.
+    pub(super) fn flush(&mut self, queue: &mut raw::Queue) -> Result<()> {
+        (0..WINDOWS).try_for_each(|index| self.send(queue, index))
+    }
+
+    /// Forgets everything, once the queue is idle.
+    pub(super) fn reset(&mut self) {
+        self.windows = Default::default();
+    }
+
+    /// Finds a window with room and no open run, sending or waiting if it must.
+    fn vacate(&mut self, queue: &mut raw::Queue, bytes: usize) -> Result<usize> {
+        let roomy =
+            (0..WINDOWS).filter(|&index| self.windows[index].used() + bytes <= WINDOW_BYTES);
+        let cheapest = |&index: &usize| {
+            self.windows[index]
+                .run
+                .map(|_| self.windows[index].last_use)
+        };
+        if let Some(index) = roomy.min_by_key(cheapest) {
+            self.send(queue, index)?;
+            return Ok(index);
+        }
+        self.flush(queue)?;
+        queue.wait()?;
+        self.reset();
+        Ok(0)
+    }
+
+    fn send(&mut self, queue: &mut raw::Queue, index: usize) -> Result<()> {
+        let window = &mut self.windows[index];
+        let (offset, used) = (index * WINDOW_BYTES + window.sent, window.used());
+        let Some(run) = window.run.take() else {
+            return Ok(());
+        };
+        window.sent = used;
+        // SAFETY: the staged bytes stay untouched until `reset`; `add`'s caller vouched for the rest.
+        unsafe {
+            queue.submit(
+                run.start,
+                self.area.at(offset),
+                (run.end - run.start) as usize,
+            )
+        }
+    }
+}
+
+impl Window {
+    /// Where the next run could start. Runs start on cache lines, which copy engines prefer.
+    fn used(&self) -> usize {
+        (self.sent + self.run.map_or(0, |run| (run.end - run.start) as usize)).next_multiple_of(64)
+    }
+
+    fn absorbs(&self, write: &Run) -> bool {
+        self.run.is_some_and(|run| {
+            write.arena != 0
+                && write.arena == run.arena
+                && (run.start..=run.slack_end).contains(&write.start)
+                && self.sent + (write.end - run.start) as usize <= WINDOW_BYTES
+        })
+    }
+}
