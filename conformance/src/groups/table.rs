@@ -19,21 +19,8 @@ pub const GROUP: Group = group!("table":
 );
 
 fn has_required_functions(instance: &Instance) -> Verdict {
-    let table = &instance.plugin.table;
-    macro_rules! required {
-        ($($function:ident)*) => {$(
-            assert!(table.$function.is_some(), "{} is null", stringify!($function));
-        )*};
-    }
-    required!(
-        recognizes_image open close describe_device check_image open_device close_device allocate
-        free load_module unload_module find_kernel find_global create_queue destroy_queue submit
-        retrieve copy launch query_queue wait_queue create_event destroy_event record_event
-        await_event query_event wait_event
-    );
-    if table.pin.is_some() {
-        required!(unpin);
-    }
+    let missing = instance.plugin.table.missing_functions();
+    assert!(missing.is_empty(), "these are null: {}", missing.join(", "));
     Ok(())
 }
 

@@ -75,21 +75,7 @@ fn check(table: &PluginTable) -> Result<()> {
         );
         return Err(Error::new(Code::UNSUPPORTED, message));
     }
-    macro_rules! absent {
-        ($($function:ident)*) => {
-            [$(table.$function.is_none().then_some(stringify!($function))),*].into_iter().flatten()
-        };
-    }
-    let mut missing: Vec<_> = absent!(
-        recognizes_image open close describe_device check_image open_device close_device allocate
-        free load_module unload_module find_kernel find_global create_queue destroy_queue submit
-        retrieve copy launch query_queue wait_queue create_event destroy_event record_event
-        await_event query_event wait_event
-    )
-    .collect();
-    if table.pin.is_some() {
-        missing.extend(absent!(unpin));
-    }
+    let missing = table.missing_functions();
     if missing.is_empty() {
         return Ok(());
     }

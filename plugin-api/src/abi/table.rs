@@ -306,6 +306,30 @@ pub struct PluginTable {
     pub native_queue: Option<unsafe extern "C" fn(queue: *mut Queue) -> *mut c_void>,
 }
 
+impl PluginTable {
+    /// The functions that are null although they are required.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn missing_functions(&self) -> Vec<&'static str> {
+        let mut missing = Vec::new();
+        macro_rules! require {
+            ($($function:ident)*) => {
+                $(missing.extend(self.$function.is_none().then_some(stringify!($function)));)*
+            };
+        }
+        require!(
+            recognizes_image open close describe_device check_image open_device close_device
+            allocate free load_module unload_module find_kernel find_global create_queue
+            destroy_queue submit retrieve copy launch query_queue wait_queue create_event
+            destroy_event record_event await_event query_event wait_event
+        );
+        if self.pin.is_some() {
+            require!(unpin);
+        }
+        missing
+    }
+}
+
 // SAFETY: a table is immutable, and its pointers name static strings and thread-safe functions.
 unsafe impl Sync for PluginTable {}
 // SAFETY: as for `Sync`.
