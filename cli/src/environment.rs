@@ -33,6 +33,11 @@ impl Environment {
             .map(|(name, value)| (*name, value.as_os_str()))
     }
 
+    pub fn is_applied(&self) -> bool {
+        self.iter()
+            .all(|(name, value)| std::env::var_os(name).is_some_and(|now| now == value))
+    }
+
     pub fn apply(&self) {
         for (name, value) in self.iter() {
             // SAFETY: commands apply their settings before anything starts a thread.

@@ -1,12 +1,9 @@
 //! The files that ship with the command, found from its own place.
 
-use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::environment::inherited;
 
 /// What the dynamic linker takes for a separator or a macro in a path. It has no escapes.
 const LINKER_SYNTAX: [&str; 6] = [":", ";", "${", "$ORIGIN", "$LIB", "$PLATFORM"];
@@ -48,29 +45,6 @@ impl Installation {
             alias: "liboutboard_simulator.so",
         }
     }
-
-    /// The absolute path of a plugin's file. Anything with a slash is a path, and all else a name.
-    pub fn plugin(&self, wanted: &OsStr) -> Result<PathBuf> {
-        if wanted.as_bytes().contains(&b'/') {
-            let file = std::fs::metadata(wanted);
-            let file = file.with_context(|| format!("cannot use the plugin {wanted:?}"))?;
-            ensure!(file.is_file(), "the plugin {wanted:?} is not a file");
-            return Ok(std::path::absolute(wanted)?);
-        }
-        let name = OsString::from_iter(["liboutboard_plugin_".as_ref(), wanted, ".so".as_ref()]);
-        let mut folders = inherited("OUTBOARD_PLUGIN_PATH", b":");
-        folders.push(self.lib.clone());
-        match folders
-            .iter()
-            .map(|folder| folder.join(&name))
-            .find(|file| file.is_file())
-        {
-            Some(file) => Ok(std::path::absolute(file)?),
-            None => {
-                bail!("there is no plugin named {wanted:?} in {folders:?}; a path needs a slash")
-            }
-        }
-    }
 }
 
 impl StandIn {
@@ -89,6 +63,11 @@ impl StandIn {
             );
         }
         Ok(())
+    }
+
+    /// Whether `folder` has this library, from whichever installation.
+    pub fn is_in(&self, folder: &Path) -> bool {
+        folder.join(self.alias).exists()
     }
 
     /// How `LD_PRELOAD` names it. That list is split at spaces too, so a folder with a space is

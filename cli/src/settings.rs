@@ -1,10 +1,12 @@
 //! The options that several commands share, and the variables that they become.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
 use crate::environment::{Environment, inherited};
@@ -71,7 +73,7 @@ impl Settings {
         if program.is_none_or(|program| program.needs_preload(&installation.lib)) {
             preload(&stand_ins, &mut environment);
         }
-        self.plugins.apply(&installation, &mut environment)?;
+        self.plugins.apply(&mut environment)?;
         if self.device_per_rank {
             environment.set("OUTBOARD_DEVICE_PER_RANK", "1");
         }
@@ -80,10 +82,10 @@ impl Settings {
 }
 
 impl Plugins {
-    pub fn apply(&self, installation: &Installation, environment: &mut Environment) -> Result<()> {
+    pub fn apply(&self, environment: &mut Environment) -> Result<()> {
         let mut files = Vec::new();
         for wanted in &self.wanted {
-            let file = installation.plugin(wanted)?;
+            let file = plugin_file(wanted)?;
             let has_colon = file.as_os_str().as_bytes().contains(&b':');
             ensure!(
                 !has_colon,
@@ -103,6 +105,27 @@ impl Simulation {
         self.simulate.is_some()
     }
 
+    /// Puts this process itself under the settings, and says whether its AMD driver is then the
+    /// simulator, which an earlier `env` may have chosen too.
+    pub fn enter(&self) -> Result<bool> {
+        let installation = Installation::locate()?;
+        let mut environment = Environment::default();
+        if let Some(simulator) = self.apply(&installation, &mut environment) {
+            put_on_library_path(&[simulator], &mut environment)?;
+        }
+        // The dynamic linker reads its path only as a process starts.
+        if !environment.is_applied() {
+            let mut again = Command::new(std::env::current_exe()?);
+            let failure = again
+                .args(std::env::args_os().skip(1))
+                .envs(environment.iter())
+                .exec();
+            return Err(failure).context("cannot restart with the simulator");
+        }
+        let simulator = installation.simulator();
+        Ok(library_path().iter().any(|folder| simulator.is_in(folder)))
+    }
+
     /// Sets the simulator's own variables, and returns the simulator if it is to be used.
     fn apply(&self, installation: &Installation, environment: &mut Environment) -> Option<StandIn> {
         if let Some(topology) = self
@@ -114,6 +137,16 @@ impl Simulation {
         }
         self.is_requested().then(|| installation.simulator())
     }
+}
+
+/// The absolute path of the plugin with this name or path. The file is not opened.
+pub fn plugin_file(wanted: &OsStr) -> Result<PathBuf> {
+    let file = outboard::internal::locate(wanted)?;
+    let found = file
+        .metadata()
+        .with_context(|| format!("cannot use the plugin {file:?}"))?;
+    ensure!(found.is_file(), "the plugin {file:?} is not a file");
+    Ok(std::path::absolute(file)?)
 }
 
 fn library_path() -> Vec<PathBuf> {

@@ -1,7 +1,9 @@
 //! The subcommands, one in each file.
 
 mod completions;
+mod conform;
 mod env;
+mod info;
 mod man;
 mod run;
 
@@ -11,6 +13,8 @@ use anyhow::Result;
 pub enum Command {
     Run(run::Run),
     Env(env::Env),
+    Info(info::Info),
+    Conform(conform::Conform),
     Completions(completions::Completions),
     Man(man::Man),
 }
@@ -20,6 +24,8 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(),
             Self::Env(command) => command.execute(),
+            Self::Info(command) => command.execute(),
+            Self::Conform(command) => command.execute(),
             Self::Completions(command) => command.execute(),
             Self::Man(command) => command.execute(),
         }

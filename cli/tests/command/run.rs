@@ -136,7 +136,7 @@ fn an_empty_entry_never_means_the_working_directory() {
     assert_fails(
         run.env("OUTBOARD_PLUGIN_PATH", ":"),
         125,
-        "no plugin named \"here\"",
+        "no plugin is named \"here\"",
     );
 }
 
@@ -158,7 +158,7 @@ fn bad_input_is_named_and_starts_nothing() {
         (
             &["--plugin", "hots", "echo"],
             125,
-            "no plugin named \"hots\"",
+            "no plugin is named \"hots\"",
         ),
         (&["--plugin", "./absent.so", "echo"], 125, "\"./absent.so\""),
         (&["--plugin", "./installed", "echo"], 125, "not a file"),
