@@ -1,7 +1,8 @@
 //! Events.
 
+use std::ffi::c_uint;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use plugin_api::Result;
@@ -10,23 +11,23 @@ use plugin_support::spin_then_block;
 use crate::context::Context;
 use crate::driver::*;
 
-/// How long a wait polls before it sleeps: about fifty times what waking up costs.
-pub const PATIENCE: Duration = Duration::from_millis(5);
+/// How long a wait polls before it sleeps: waking up takes up to 0.3 ms, which stays under 2%.
+pub const PATIENCE: Duration = Duration::from_millis(20);
 
 pub struct Event {
     /// A wait keeps the marker that it began with, and recording then takes a fresh one.
     latest: Mutex<Arc<Marker>>,
 }
 
-/// A driver event on which a thread can sleep, whatever the flags of the context.
+/// A driver event.
 pub struct Marker {
     context: Arc<Context>,
     handle: CUevent,
 }
 
 impl Marker {
-    pub fn create(context: &Arc<Context>, cu: &Driver) -> Call<Self> {
-        let flags = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING;
+    pub fn create(context: &Arc<Context>, cu: &Driver, flags: c_uint) -> Call<Self> {
+        let flags = flags | CU_EVENT_DISABLE_TIMING;
         // SAFETY: it only writes the output.
         let handle = output(|new| unsafe { cu.cuEventCreate(new, flags) })?;
         let context = context.clone();
@@ -38,9 +39,19 @@ impl Marker {
         unsafe { cu.cuEventRecord(self.handle, stream) }
     }
 
-    pub fn sleep(&self, cu: &Driver) -> Call {
+    pub fn synchronize(&self, cu: &Driver) -> Call {
         // SAFETY: the handle is live.
         unsafe { cu.cuEventSynchronize(self.handle) }
+    }
+
+    /// Waits in naps of a hundredth of the time so far. An event on which the driver can sleep
+    /// would add over a microsecond to every record, and few are ever waited for this long.
+    fn doze(&self, cu: &Driver) -> Call {
+        let start = Instant::now();
+        while !self.query(cu)? {
+            std::thread::sleep((PATIENCE + start.elapsed()) / 100);
+        }
+        Ok(())
     }
 
     fn query(&self, cu: &Driver) -> Call<bool> {
@@ -59,7 +70,7 @@ impl Drop for Marker {
 
 impl Event {
     pub(crate) fn create(context: &Arc<Context>, cu: &Driver) -> Call<Self> {
-        let latest = Mutex::new(Arc::new(Marker::create(context, cu)?));
+        let latest = Mutex::new(Arc::new(Marker::create(context, cu, 0)?));
         Ok(Self { latest })
     }
 
@@ -68,7 +79,7 @@ impl Event {
         if Arc::strong_count(&latest) == 1 {
             return latest.record(cu, stream);
         }
-        let fresh = Marker::create(&latest.context, cu)?;
+        let fresh = Marker::create(&latest.context, cu, 0)?;
         fresh.record(cu, stream)?;
         *latest = Arc::new(fresh);
         Ok(())
@@ -89,8 +100,7 @@ impl plugin_api::Event for Event {
 
     fn wait(&self) -> Result<()> {
         let marker = self.latest.lock().clone();
-        let wait =
-            |cu: &Driver| spin_then_block(PATIENCE, || marker.query(cu), || marker.sleep(cu));
+        let wait = |cu: &Driver| spin_then_block(PATIENCE, || marker.query(cu), || marker.doze(cu));
         marker.context.run(wait)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plugin_api::{Address, Result};
@@ -12,11 +12,12 @@ use crate::context::Context;
 use crate::driver::*;
 
 /// The driver registers memory for the whole process, so all devices share one table.
-static PINS: LazyLock<Mutex<Pins>> = LazyLock::new(|| {
-    Mutex::new(Pins {
-        table: PinTable::new(rustix::param::page_size()),
-        holders: Vec::new(),
-    })
+///
+/// It goes by bytes, as the driver does. Rounding to pages would take in a neighbour's first bytes,
+/// and the driver would then refuse the application's own copies of that neighbour.
+static PINS: Mutex<Pins> = Mutex::new(Pins {
+    table: PinTable::new(1),
+    holders: Vec::new(),
 });
 
 struct Pins {
@@ -72,25 +73,47 @@ pub fn unpin(context: &Arc<Context>, host: usize, bytes: usize) -> Result<()> {
     outcome
 }
 
-/// The end of the allocation or registration that holds `host`, if the driver knows of one.
-pub fn pinned_until(cu: &Driver, host: usize) -> Call<Option<usize>> {
-    let (mut start, mut bytes) = (0usize, 0usize);
+/// What tells the allocation or registration that holds `host` from all others, if there is one.
+fn owner(cu: &Driver, host: usize) -> Call<Option<[u64; 3]>> {
     let mut which = [
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
         CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,
     ];
-    let mut values = [(&raw mut start).cast(), (&raw mut bytes).cast()];
-    // SAFETY: each output has the attribute's type. An unknown address is no error.
-    unsafe { cu.cuPointerGetAttributes(2, which.as_mut_ptr(), values.as_mut_ptr(), host as u64) }?;
-    Ok((start..start + bytes)
-        .contains(&host)
-        .then_some(start + bytes))
+    let mut values = [0u64; 3];
+    let mut outputs = values
+        .each_mut()
+        .map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: each output has the attribute's size. An unknown address is no error.
+    unsafe { cu.cuPointerGetAttributes(3, which.as_mut_ptr(), outputs.as_mut_ptr(), host as u64) }?;
+    Ok((values[0] != 0).then_some(values))
+}
+
+/// How far into a range the allocation or registration of its first byte reaches, if there is one.
+///
+/// The driver rounds a registration's start down to a page but not its size up, so their sum is not
+/// the end, and we search for it.
+pub fn pinned_until(cu: &Driver, range: Range<usize>) -> Call<Option<usize>> {
+    let Some(first) = owner(cu, range.start)? else {
+        return Ok(None);
+    };
+    let (mut inside, mut outside) = (range.start, range.end);
+    let mut probe = range.end - 1;
+    while probe != inside {
+        if owner(cu, probe)? == Some(first) {
+            inside = probe;
+        } else {
+            outside = probe;
+        }
+        probe = inside.midpoint(outside);
+    }
+    Ok(Some(outside))
 }
 
 /// The range from its first byte that is not pinned.
 pub fn skip_pinned(cu: &Driver, mut range: Range<usize>) -> Call<Range<usize>> {
     while !range.is_empty()
-        && let Some(end) = pinned_until(cu, range.start)?
+        && let Some(end) = pinned_until(cu, range.clone())?
     {
         range.start = end;
     }
@@ -123,19 +146,19 @@ fn register(cu: &Driver, range: Range<usize>, starts: &mut Vec<usize>) -> Call {
 impl PinDriver for Registrar<'_> {
     type Pin = Registrations;
 
-    fn pin(&mut self, pages: Range<usize>) -> Result<Registrations> {
+    fn pin(&mut self, range: Range<usize>) -> Result<Registrations> {
         let mut made = Registrations {
             context: self.context.clone(),
             starts: Vec::new(),
         };
         match self
             .context
-            .run(|cu| register(cu, pages.clone(), &mut made.starts))
+            .run(|cu| register(cu, range.clone(), &mut made.starts))
         {
             Ok(()) => Ok(made),
             Err(error) => {
                 // The first failure is the one to report.
-                let _ = self.unpin(pages, made);
+                let _ = self.unpin(range, made);
                 Err(error)
             }
         }

@@ -110,10 +110,10 @@ impl Stream {
         let sleep = || {
             let alarm = match &mut alarm {
                 Some(alarm) => alarm,
-                none => none.insert(Marker::create(context, cu)?),
+                none => none.insert(Marker::create(context, cu, CU_EVENT_BLOCKING_SYNC)?),
             };
             alarm.record(cu, self.handle)?;
-            alarm.sleep(cu)
+            alarm.synchronize(cu)
         };
         let outcome = spin_then_block(PATIENCE, || self.query(cu), sleep);
         self.alarm = alarm;
@@ -145,7 +145,7 @@ fn copy_host_range(
             Err(failure) if failure.status == CUDA_ERROR_INVALID_VALUE => failure,
             outcome => return outcome,
         };
-        let end = pinned_until(cu, host + offset)?.filter(|&end| end < host + bytes);
+        let end = pinned_until(cu, host + offset..host + bytes)?.filter(|&end| end < host + bytes);
         let end = end.ok_or(refusal)? - host;
         copy(offset, end - offset)?;
         offset = end;

@@ -20,6 +20,8 @@ pub struct Phase {
     /// How the names of the globals that hold its functions begin.
     pub prefix: &'static [u8],
     bounds: [&'static CStr; 2],
+    /// How many bytes before the array its lower bound is put.
+    slack: u64,
 }
 
 impl Phase {
@@ -28,6 +30,7 @@ impl Phase {
         kernel: c"nvptx$device$init",
         prefix: b"__init_array_object_",
         bounds: [c"__init_array_start", c"__init_array_end"],
+        slack: 0,
     };
     /// This kernel walks its array backwards, so both arrays have the same order.
     pub const DESTRUCTORS: Self = Self {
@@ -35,6 +38,9 @@ impl Phase {
         kernel: c"nvptx$device$fini",
         prefix: b"__fini_array_object_",
         bounds: [c"__fini_array_start", c"__fini_array_end"],
+        // LLVM 19's kernel does nothing unless the last entry lies above the lower bound, so it
+        // would skip a lone destructor. It only compares with that bound, and never reads from it.
+        slack: 1,
     };
 
     /// This phase's globals by priority, and within one priority as they were declared.
@@ -91,7 +97,7 @@ unsafe fn call_all(
     let bytes = entries.len() * POINTER_BYTES;
     // SAFETY: it only writes the output.
     let array = context.run(|cu| output(|new| unsafe { cu.cuMemAlloc_v2(new, bytes) }))?;
-    let bounds = [array, array + bytes as u64];
+    let bounds = [array - phase.slack, array + bytes as u64];
     let mut functions: Vec<Address> = vec![0; entries.len()];
 
     // SAFETY: each copy is within a global or the array, and its host side outlives the last wait.

@@ -75,6 +75,11 @@ impl StandIn {
         self.state().stalled = true;
     }
 
+    /// Lets stalled work finish.
+    pub fn resume(&self) {
+        self.state().stalled = false;
+    }
+
     /// All that was acquired and not released.
     pub fn live(&self) -> Vec<String> {
         let state = self.state();

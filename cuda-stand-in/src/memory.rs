@@ -7,6 +7,8 @@ use crate::state::{Handle, Outcome, State, driver_functions};
 use crate::status::*;
 
 const ALIGNMENT: usize = 256;
+const PAGE_BYTES: usize = 4096;
+const BUFFER_ID: u32 = 7;
 const RANGE_START: u32 = 11;
 const RANGE_SIZE: u32 = 12;
 
@@ -54,7 +56,7 @@ impl State {
         Ok(())
     }
 
-    /// The start and size of the last region that begins at or before `address`, if it holds it.
+    /// The start and size of the region that holds `address`.
     fn region_of(&self, address: usize) -> Option<(usize, usize)> {
         let (&start, region) = self.regions.range(..=address).next_back()?;
         (address - start < region.bytes).then_some((start, region.bytes))
@@ -118,8 +120,13 @@ driver_functions! {
     #[needs(Context)]
     fn cuMemHostRegister_v2(state, start: usize, bytes: usize, _flags: u32) {
         state.note(bytes);
-        if state.region_of(start).is_some() || state.regions.range(start..start + bytes).count() > 0 {
-            return Err(HOST_MEMORY_ALREADY_REGISTERED);
+        match state.regions.range(..start + bytes).next_back() {
+            Some((at, region)) if at + region.bytes <= start => {}
+            Some((_, Region { kind: Kind::Registered, .. })) => {
+                return Err(HOST_MEMORY_ALREADY_REGISTERED);
+            }
+            Some(_) => return Err(INVALID_VALUE),
+            None => {}
         }
         state.regions.insert(start, Region { kind: Kind::Registered, bytes });
         Ok(())
@@ -138,10 +145,14 @@ driver_functions! {
     #[needs(Driver)]
     fn cuPointerGetAttributes(state, count: u32, which: *const u32, values: *const *mut usize, address: usize) {
         let (start, bytes) = state.region_of(address).unwrap_or_default();
+        let registered = state.regions.get(&start).is_some_and(|r| r.kind == Kind::Registered);
         for index in 0..count as usize {
             // SAFETY: the caller passes `count` attributes, each with room for its value.
             unsafe {
                 **values.add(index) = match *which.add(index) {
+                    BUFFER_ID => start,
+                    // As the driver does, though it leaves the size as it was given.
+                    RANGE_START if registered => start - start % PAGE_BYTES,
                     RANGE_START => start,
                     RANGE_SIZE => bytes,
                     _ => return Err(INVALID_VALUE),

@@ -41,6 +41,7 @@ pub struct PinTable<Pin> {
 }
 
 impl<Pin> PinTable<Pin> {
+    /// A driver that pins exact ranges has pages of one byte.
     pub const fn new(page_bytes: usize) -> Self {
         Self {
             page_bytes,

@@ -154,6 +154,7 @@ constants! {
         CU_LIMIT_MALLOC_HEAP_SIZE = 2,
     }
     CUpointer_attribute {
+        CU_POINTER_ATTRIBUTE_BUFFER_ID = 7,
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
         CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
     }

@@ -13,6 +13,11 @@ fn constructors_are_arrayed_by_priority_and_destructors_run_at_unload() {
     load(&device, &image).unwrap().unload().unwrap();
     let module = load(&device, &image).unwrap();
     start(&module).unwrap();
+    let [lower, upper] = [c"__init_array_start", c"__init_array_end"].map(|name| {
+        // SAFETY: the stand-in's device memory is ordinary memory.
+        unsafe { *(module.find_global(name).unwrap().address as *const u64) }
+    });
+    assert_eq!(upper - lower, 4 * 8);
     module.unload().unwrap();
 
     let calls = driver.take_calls();

@@ -43,12 +43,18 @@ fn copies_cross_the_ends_of_pins() {
     let device = open(0);
     let mut queue = device.create_queue().unwrap();
     let (mut host, original) = (pages(), pages());
-    let pins = [10..PAGE, PAGE + 5..3 * PAGE, 5 * PAGE..6 * PAGE];
+    let pins = [10..110, 110..210, PAGE + 5..3 * PAGE, 5 * PAGE..6 * PAGE];
     for range in pins.clone() {
         pin(&device, &mut host.0[range]);
     }
+    assert!(is_pinned(&device, &host.0[10..210]) && !is_pinned(&device, &host.0[210..211]));
     let remote = device.allocate(MemoryKind::DEVICE, 8 * PAGE).unwrap();
-    for range in [20..8 * PAGE, 100..2 * PAGE, 4 * PAGE..7 * PAGE] {
+    for range in [
+        20..8 * PAGE,
+        109..200,
+        3 * PAGE - 1..7 * PAGE,
+        4 * PAGE..7 * PAGE,
+    ] {
         let part = &mut host.0[range];
         // SAFETY: the host leaves the range alone until each wait.
         unsafe {

@@ -57,8 +57,34 @@ fn events_follow_their_work() {
         queue.record_event(&event).unwrap();
         other.await_event(&event).unwrap();
         assert!(!event.query().unwrap() && !other.query().unwrap());
+        driver.resume();
         event.wait().unwrap();
         assert!(event.query().unwrap() && other.query().unwrap());
+    });
+}
+
+#[test]
+fn recording_again_leaves_a_waiter_its_own_event() {
+    with_queue(PLAIN, |driver, device, queue, _| {
+        let event = device.create_event().unwrap();
+        driver.stall();
+        queue.record_event(&event).unwrap();
+        assert_eq!(work(driver), ["cuEventCreate 2", "cuEventRecord"]);
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| event.wait());
+            while !work(driver).contains(&"cuEventQuery -> 600".into()) {
+                std::thread::yield_now();
+            }
+            let recorded = queue.record_event(&event);
+            driver.resume();
+            recorded.and(waiter.join().unwrap()).unwrap();
+        });
+        let mut calls = work(driver);
+        calls.retain(|call| !call.starts_with("cuEventQuery"));
+        assert_eq!(
+            calls,
+            ["cuEventCreate 2", "cuEventRecord", "cuEventDestroy"]
+        );
     });
 }
 
