@@ -91,7 +91,7 @@ static OutboardCode describe_device(OutboardInstance *instance, uint32_t device,
   info->kind = OUTBOARD_DEVICE_KIND_CPU;
   info->flags = OUTBOARD_DEVICE_FLAGS_UNIFIED_MEMORY | OUTBOARD_DEVICE_FLAGS_DIRECT_COPIES;
   strcpy(info->name, "Example device in C");
-  strcpy(info->architecture, "x86_64");
+  strcpy(info->architecture, "x86-64");
   strcpy(info->uid, "example-c-0");
   info->memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   info->compute_units = sysconf(_SC_NPROCESSORS_ONLN);

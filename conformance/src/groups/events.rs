@@ -100,7 +100,7 @@ fn count_as_work_when_awaited(device: &Device) -> Verdict {
     middle.await_event(&event);
     middle.record(&relay);
     relay.wait();
-    assert!(gate.is_passed(), "an event overtook the wait before it");
+    assert!(gate.is_passed(), "the wait returned while the kernel ran");
     middle.wait();
     producer.wait();
     Ok(())

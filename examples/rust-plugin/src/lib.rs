@@ -42,7 +42,7 @@ impl Plugin for Example {
         info.kind = DeviceKind::CPU;
         info.flags = DeviceFlags::UNIFIED_MEMORY | DeviceFlags::DIRECT_COPIES;
         info.name.set_text("Example device in Rust");
-        info.architecture.set_text("x86_64");
+        info.architecture.set_text("x86-64");
         info.uid.set_text("example-rust-0");
         info.memory_bytes = rustix::system::sysinfo().totalram;
         info.compute_units = std::thread::available_parallelism().map_or(1, |n| n.get() as u32);
