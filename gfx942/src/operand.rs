@@ -240,6 +240,7 @@ impl fmt::Display for Operand {
             VGPR..AGPR => range("v", code - VGPR),
             AGPR.. => range("a", code - AGPR),
             _ if self.ty == Type::F64 => write!(f, "{:#x}", self.value >> 32),
+            _ if self.ty.is_half_word() => write!(f, "{:#x}", self.value as u16),
             _ => write!(f, "{:#x}", self.value as u32),
         }
     }

@@ -91,7 +91,7 @@ fn singles(t: &mut Table) {
         (scaled as f32, rescale)
     });
     t.op(482, "v_div_fmas_f32", |a: f32, b: f32, c: f32, rescale: Flag| match rescale.0 {
-        true => math::rescaled_fma(a.into(), b.into(), c.into(), SINGLE) as f32,
+        true => math::rescale_quotient(a.mul_add(b, c).into(), [a, b, c].map(f64::from), SINGLE, |x| (x as f32).into()) as f32,
         false => a.mul_add(b, c),
     });
     t.op(648, "v_ldexp_f32", |a: f32, n: i32| ldexp(a.into(), n) as f32);
@@ -115,7 +115,7 @@ fn doubles(t: &mut Table) {
     t.op(479, "v_div_fixup_f64", |q: f64, d: f64, n: f64| math::fix_quotient(q, d, n, DOUBLE));
     t.op(481, "v_div_scale_f64", |a: f64, d: f64, n: f64| math::scale_for_division(a, d, n, DOUBLE));
     t.op(483, "v_div_fmas_f64", |a: f64, b: f64, c: f64, rescale: Flag| match rescale.0 {
-        true => math::rescaled_fma(a, b, c, DOUBLE),
+        true => math::rescale_quotient(a.mul_add(b, c), [a, b, c], DOUBLE, |x| x),
         false => a.mul_add(b, c),
     });
     t.op(640, "v_add_f64", |a: f64, b: f64| a + b);

@@ -196,16 +196,22 @@ pub fn scale_for_division(
 }
 
 /// `v_div_fmas`: the last step of a scaled division, which undoes the scale and rounds once.
-pub fn rescaled_fma(a: f64, b: f64, quotient: f64, format: Format) -> f64 {
+///
+/// `sum` is `a * b + quotient` rounded to the format, and `round` rounds to the format.
+pub fn rescale_quotient(
+    sum: f64,
+    [a, b, quotient]: [f64; 3],
+    format: Format,
+    round: impl Fn(f64) -> f64,
+) -> f64 {
     let scale = power_of_two(format.division_scale());
-    let sum = a.mul_add(b, quotient);
     if quotient.abs() >= 1.0 {
         return sum * scale;
     }
     // If the sum fell exactly between two denormals, what its rounding lost breaks the tie.
-    let result = sum / scale;
+    let result = round(sum / scale);
     let (excess, lost) = (sum - result * scale, a.mul_add(b, quotient - sum));
-    let unit = f64::from_bits(1);
+    let unit = format.smallest_normal() * power_of_two(-format.mantissa_bits);
     if 2.0 * excess.abs() == unit * scale && lost != 0.0 && (lost < 0.0) == (excess < 0.0) {
         result + unit.copysign(excess)
     } else {
