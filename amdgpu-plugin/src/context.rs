@@ -9,12 +9,13 @@ use crate::driver::{Driver, Gpu, Signal};
 use crate::fault::Alarm;
 use crate::memory::Blocks;
 use crate::plugin::System;
-use crate::queue::{Scheduler, Timeline};
+use crate::queue::{Engines, Scheduler, Timeline};
 use crate::ring::Ring;
 
 pub(crate) struct Context {
     // First, so that hardware queues are destroyed before what their packets name.
     pub scheduler: Scheduler,
+    pub engines: Engines,
     pub kernargs: Blocks,
     pub staging: Blocks,
     pub alarm: Arc<Alarm>,
@@ -32,6 +33,7 @@ impl Context {
     pub fn new(system: &Arc<System>, gpu: &Arc<Gpu>, stack_bytes: Option<u32>) -> Arc<Self> {
         Arc::new_cyclic(|context| Self {
             scheduler: Scheduler::new(gpu),
+            engines: Engines::default(),
             kernargs: Blocks::new(&system.driver, &gpu.pools.kernarg),
             staging: Blocks::new(&system.driver, &gpu.pools.host),
             alarm: Arc::new(Alarm::new(gpu.agent, context.clone())),

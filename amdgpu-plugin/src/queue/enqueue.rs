@@ -7,9 +7,11 @@ use hsa_sys::{hsa_agent_t, hsa_signal_t};
 use plugin_api::{Address, Launch, Result};
 use smallvec::SmallVec;
 
-use super::Queue;
-use super::scheduler::{Placement, Points};
-use super::timeline::{Held, Operation, Point, Signals, Work};
+use super::engines::Engine;
+use super::scheduler::Placement;
+use super::timeline::{Held, Operation, Point, Points, Signals, Work};
+use super::{Queue, Unit};
+use crate::context::Context;
 use crate::driver::{HardwareQueue, Packet, Signal};
 use crate::kernel::Kernel;
 
@@ -95,12 +97,15 @@ impl Queue {
         });
 
         // Recorded first, so that a kernel that faults at once can be named.
-        self.commit(Operation {
-            work,
-            signal,
-            after,
-            _held: held,
-        });
+        self.commit(
+            Unit::HardwareQueue,
+            Operation {
+                work,
+                signal,
+                after,
+                _held: held,
+            },
+        );
         // SAFETY: the operation holds the signals, and the caller vouches for the rest.
         let end = unsafe { queue.publish(&packets) };
         if let (Some(exposed), Some(end)) = (&mut self.exposed, end) {
@@ -125,13 +130,14 @@ impl Queue {
     /// Both ranges stay valid until the copy has finished, and its engine reaches them.
     pub(super) unsafe fn enqueue_copy(
         &mut self,
-        to: End,
-        from: End,
+        mut to: End,
+        mut from: End,
         bytes: usize,
         held: Held,
     ) -> Result<()> {
         self.adopt_foreign_work()?;
         let signal = self.begin()?;
+        let unit = self.steer(&mut to.0, &mut from.0);
         let after: Signals = self
             .predecessors()
             .iter()
@@ -161,17 +167,43 @@ impl Queue {
                 from.1, to.1
             ),
         )?;
-        self.commit(Operation {
-            work: Work::Copy,
-            signal,
-            after,
-            _held: held,
-        });
+        self.commit(
+            unit,
+            Operation {
+                work: Work::Copy,
+                signal,
+                after,
+                _held: held,
+            },
+        );
         match self.exposed {
             // Another library's next packet must follow the copy.
             Some(_) => self.enqueue_marker(),
             None => Ok(()),
         }
+    }
+
+    /// Swaps the agents of a copy between host and GPU if that takes it past a stalled engine.
+    fn steer(&self, to: &mut hsa_agent_t, from: &mut hsa_agent_t) -> Unit {
+        let Context { gpu, engines, .. } = &*self.context;
+        let engine = match [*from, *to] {
+            ends if ends == [gpu.pools.host.owner, gpu.agent] => Engine::ToDevice,
+            ends if ends == [gpu.agent, gpu.pools.host.owner] => Engine::FromDevice,
+            _ => return Unit::Engine,
+        };
+        let is_ready = || {
+            (self.last_went_to == Unit::OtherEngine || self.last.poll())
+                && self.awaited.iter().all(Point::poll)
+        };
+        if engines.needs_detour(engine, is_ready) {
+            std::mem::swap(to, from);
+            return Unit::OtherEngine;
+        }
+        let packet = (self.last_went_to == Unit::HardwareQueue).then_some(&self.last);
+        for point in packet.into_iter().chain(&self.awaited) {
+            engines.will_wait_for(engine, point);
+        }
+        Unit::Engine
     }
 
     /// Makes room for one more operation, and gives its signal.
@@ -196,7 +228,8 @@ impl Queue {
         all.filter(|point| !point.is_retired()).cloned().collect()
     }
 
-    fn commit(&mut self, operation: Operation) {
+    fn commit(&mut self, unit: Unit, operation: Operation) {
+        self.last_went_to = unit;
         self.last.timeline.push(operation);
         self.last.number += 1;
         self.awaited.clear();

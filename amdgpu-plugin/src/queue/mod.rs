@@ -3,6 +3,7 @@
 //! Every operation completes a signal of its own, and waits for that of the operation before it.
 //! `enqueue` has one function for each engine that can do so; all else is built on those.
 
+mod engines;
 mod enqueue;
 mod event;
 mod scheduler;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use plugin_api::{Address, Launch, Result};
 
+pub(crate) use engines::Engines;
 pub(crate) use event::Event;
 pub(crate) use scheduler::Scheduler;
 pub(crate) use timeline::{Timeline, Work};
@@ -22,16 +24,25 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::driver::HardwareQueue;
 use crate::kernel::Kernel;
-use scheduler::Points;
-use timeline::Point;
+use timeline::{Point, Points, include};
 
 pub struct Queue {
     /// The latest operation.
     last: Point,
+    last_went_to: Unit,
     /// Points of other queues that the next operation must wait for, one for each queue.
     awaited: Points,
     exposed: Option<Exposed>,
     context: Arc<Context>,
+}
+
+/// The part of the GPU that carries out an operation.
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    HardwareQueue,
+    Engine,
+    /// The engine of the opposite direction.
+    OtherEngine,
 }
 
 /// The hardware queue that `native` gave out. All packets go there from then on.
@@ -48,6 +59,7 @@ impl Queue {
                 timeline: context.new_timeline(),
                 number: 0,
             },
+            last_went_to: Unit::Engine,
             awaited: Points::new(),
             exposed: None,
             context: context.clone(),
@@ -142,14 +154,7 @@ impl plugin_api::Queue<Device> for Queue {
         if let Some(point) =
             point.filter(|point| !point.is_retired() && !point.shares_timeline(&self.last))
         {
-            match self
-                .awaited
-                .iter_mut()
-                .find(|known| known.shares_timeline(&point))
-            {
-                Some(known) => known.number = known.number.max(point.number),
-                None => self.awaited.push(point),
-            }
+            include(&mut self.awaited, point);
         }
         Ok(())
     }

@@ -7,16 +7,13 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use plugin_api::{Code, Error, Result};
-use smallvec::SmallVec;
 
-use super::timeline::Point;
+use super::timeline::{Point, Points};
 use crate::context::Context;
 use crate::driver::{Gpu, HardwareQueue};
 
 /// A GPU runs about two dozen queues at once, for all processes. Beyond that it takes turns, slowly.
 const MAX_LANES: u32 = 8;
-
-pub(super) type Points = SmallVec<[Point; 2]>;
 
 /// A queue's latest packet in a lane.
 struct Tenant {

@@ -109,6 +109,19 @@ pub(super) struct Point {
     pub number: u64,
 }
 
+pub(super) type Points = SmallVec<[Point; 2]>;
+
+/// Adds a point, keeping only the latest of each timeline.
+pub(super) fn include(points: &mut Points, point: Point) {
+    match points
+        .iter_mut()
+        .find(|known| known.shares_timeline(&point))
+    {
+        Some(known) => known.number = known.number.max(point.number),
+        None => points.push(point),
+    }
+}
+
 impl Point {
     pub fn shares_timeline(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.timeline, &other.timeline)

@@ -38,8 +38,6 @@ impl Queue {
             if self.copy_in_place(source as usize, bytes, ends)? {
                 return Ok(());
             }
-            // Earlier operations may still be writing the source.
-            self.finish()?;
             self.in_pieces(bytes, |queue, block, offset, length| {
                 let previous = queue.last.clone();
                 std::ptr::copy_nonoverlapping(source.add(offset), block.address as *mut u8, length);
@@ -172,7 +170,7 @@ impl Queue {
 
     /// # Safety
     /// The range stays mapped while the result is held.
-    unsafe fn route(&self, host: usize, bytes: usize) -> Result<Route> {
+    unsafe fn route(&mut self, host: usize, bytes: usize) -> Result<Route> {
         if let Some(reach) = self.context.known_host_range(host, bytes) {
             return Ok(Route::Pinned(reach));
         }
@@ -180,11 +178,14 @@ impl Queue {
         if let Some(reach) = pins.pinned_by_others(self.context.gpu.agent, host, bytes)? {
             return Ok(Route::Pinned(reach));
         }
+        // Earlier operations may still be writing what we would stage. And since the call blocks
+        // anyway, it had better wait here than on an engine that other queues need.
+        self.finish()?;
         if bytes <= STAGING_BYTES {
             return Ok(Route::Staged);
         }
         // SAFETY: as the caller promises.
-        let locked = unsafe { pins.lock(host, bytes) };
+        let locked = unsafe { self.context.system.pins.lock(host, bytes) };
         // Read-only and file-backed pages, for example, cannot be locked.
         Ok(locked
             .inspect_err(|error| log::debug!("staging instead: {error}"))
