@@ -1,0 +1,62 @@
+//! The shipped plugin, through the `outboard` command.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use libtest_mimic::Trial;
+use toolchain::{Error, Result, apt, conda, dist, run};
+
+use crate::process::{bounded, configure};
+
+const TOPOLOGIES: [&str; 5] = ["single", "peers", "no-peers", "apu", "few-pools"];
+const SYSTEMS: [&str; 4] = [
+    "",
+    "LOCK=equal",
+    "HSA_XNACK=1 ISA=gfx942+generic",
+    "DRIVER=old",
+];
+
+pub fn trials() -> Vec<Trial> {
+    // Every topology on every system, each time with another seed.
+    let pairs = TOPOLOGIES
+        .iter()
+        .flat_map(|topology| SYSTEMS.map(|system| (topology, system)));
+    let mut trials = Vec::new();
+    for (seed, (topology, system)) in (1..).zip(pairs) {
+        let settings = format!("SEED={seed} TOPOLOGY={topology} {system}");
+        trials.push(crate::trial(
+            format!("conformance {}", settings.trim_end()),
+            move || conforms(&settings),
+        ));
+    }
+    trials.push(crate::trial("rocr::debian".into(), || {
+        apt::install(&["libhsa-runtime64-1"])?;
+        explains_that_there_is_no_gpu("/usr/lib/x86_64-linux-gnu".into())
+    }));
+    trials.push(crate::trial("rocr::conda-forge".into(), || {
+        explains_that_there_is_no_gpu(conda::rocr()?.join("lib"))
+    }));
+    trials
+}
+
+fn outboard() -> Result<Command> {
+    Ok(bounded(dist()?.join("bin/outboard")))
+}
+
+fn conforms(settings: &str) -> Result<()> {
+    let mut command = outboard()?;
+    command.args(["conform", "amdgpu", "--simulate", "gfx942"]);
+    run(configure(&mut command, &format!("{settings} LEAKS=fail"))).map(drop)
+}
+
+fn explains_that_there_is_no_gpu(libraries: PathBuf) -> Result<()> {
+    if Path::new("/dev/kfd").exists() {
+        return Err(Error::Skip("this machine has an AMD GPU".into()));
+    }
+    assert!(libraries.join(hsa_sys::LIBRARY).exists());
+    let info = run(outboard()?.arg("info").env("LD_LIBRARY_PATH", libraries))?;
+    // Only a library that loaded, with every function that we need, gets as far as this.
+    assert!(info.contains("ROCr cannot start"), "{info}");
+    assert!(info.contains("/dev/kfd does not exist"), "{info}");
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What the benchmark's small cases ask of HSA, on our runtime and on stock LLVM 19's.
+
+use std::path::Path;
+
+use serde_json::Value;
+use toolchain::llvm::Llvm;
+use toolchain::{Compiler, Error, Language, Recipe, Result, Target, dist, run, workspace_root};
+
+use crate::process::{bounded, configure, output, source};
+
+/// Each case, and how many regions one call of it runs.
+const CASES: [(&str, u32); 6] = [
+    ("empty_region", 1),
+    ("scalar_tofrom", 1),
+    ("map_8x4KiB", 1),
+    ("present_8_arrays", 1),
+    ("dot_1M", 1),
+    ("nowait_region", 64),
+];
+/// As in `counting_harness.c`.
+const CALLS: u32 = 4;
+const COMPARED: [&str; 3] = ["total_calls", "packets", "host_waits"];
+const NEVER: [&str; 2] = ["signals_created", "pool_allocations"];
+
+/// Also prints the table of `docs/amdgpu.md`.
+pub fn compare_with_stock() -> Result<()> {
+    let (bench, program) = (workspace_root().join("bench"), output("counts"));
+    let sources = [
+        source("counting_harness.c"),
+        bench.join("overheads.c"),
+        bench.join("updates.c"),
+    ];
+    let included = ["harness.c", "harness.h", "cases.h"].map(|name| bench.join(name));
+    Recipe::new(Compiler::LLVM_19, Language::C, Target::Gfx942)?
+        .build(&sources, &included, &program)?;
+
+    let mut table = "\nSimulator counts for one region, Outboard / stock LLVM 19:\n\n\
+        | Case | HSA calls | Packets | Host waits | Signals created | Pool allocations |\n\
+        |---|---|---|---|---|---|\n"
+        .to_owned();
+    let mut excesses = Vec::new();
+    for (case, regions) in CASES {
+        let ours = measure(&program, case, &dist()?.join("lib"))?;
+        let stock = measure(&program, case, &Llvm::V19.stock_runtime()?)?;
+        assert!(
+            ours("dispatches") >= f64::from(regions),
+            "{case} did not run on the simulator"
+        );
+        table += &format!("| `{case}` |");
+        for counter in COMPARED.into_iter().chain(NEVER) {
+            let [ours, stock] = [&ours, &stock].map(|growth| growth(counter) / f64::from(regions));
+            let rounded = |count: f64| (count * 10.0).round() / 10.0;
+            table += &format!(" {} / {} |", rounded(ours), rounded(stock));
+            if ours > if NEVER.contains(&counter) { 0.0 } else { stock } {
+                excesses.push(format!("{counter} of {case}"));
+            }
+        }
+        table.push('\n');
+    }
+    println!("{table}");
+    if excesses.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Failed(format!("too many: {}", excesses.join(", "))))
+    }
+}
+
+/// Gives each counter's growth for one call of the case, after warming up.
+fn measure(program: &Path, case: &str, runtime: &Path) -> Result<impl Fn(&str) -> f64 + use<>> {
+    let libraries = [
+        runtime.to_owned(),
+        dist()?.join("lib/simulator"),
+        Llvm::V19.stock_runtime()?,
+    ];
+    let mut command = bounded(program);
+    command
+        .arg(case)
+        .env("LD_LIBRARY_PATH", std::env::join_paths(libraries).unwrap());
+    command.env("OMP_TARGET_OFFLOAD", "mandatory");
+    // Work runs only when it is waited for, so that the machine's speed changes no count.
+    let printed = run(configure(&mut command, "SEED=0 DELAY_MS=5000"))?;
+    let reports: Vec<Value> = printed
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect();
+    let [before, after] = <[Value; 2]>::try_from(reports).expect("two reports");
+    Ok(move |counter: &str| {
+        let [before, after] = [&before, &after].map(|report| report[counter].as_f64().unwrap());
+        (after - before) / f64::from(CALLS)
+    })
+}

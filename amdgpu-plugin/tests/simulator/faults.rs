@@ -1,0 +1,137 @@
+//! Memory faults, queue errors and resets.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use plugin_api::{Code, DeviceOptions, Error, MemoryKind};
+
+use crate::process::{Scenario, scenario};
+use crate::rig::*;
+
+pub const SCENARIOS: &[Scenario] = &[
+    scenario!(
+        a_wild_store_names_its_kernel_and_address,
+        "SEED=1",
+        "SEED=2",
+        "LOCK=equal"
+    ),
+    scenario!(a_trap_names_only_its_own_kernel, "SEED=1", "SEED=2"),
+    scenario!(
+        a_reported_mishap_names_the_kernel,
+        "FAIL=reset:3",
+        "FAIL=queue-error:3",
+        "FAIL=memory-fault:3"
+    ),
+    scenario!(a_memory_fault_fails_the_other_gpu_too, "TOPOLOGY=peers"),
+];
+
+const WILD: u64 = 0x7000;
+
+/// Lets a kernel store to `target`, or trap if that is 0, while threads wait in every possible way.
+fn misbehave_among_waiters(rig: &Rig, target: u64) -> Error {
+    let (gate, result) = (&rig.words(1)[0], &rig.words(1)[0]);
+    let on_device = rig.allocate(MemoryKind::DEVICE, 8).unwrap();
+    let [mut culprit, mut bystander, mut dependent, mut poller] = [(); 4].map(|()| rig.queue());
+    let event = rig.device.create_event().unwrap();
+    rig.launch(&mut culprit, c"misbehave", &[address(gate), target]);
+    culprit.record_event(&event).unwrap();
+    call!(culprit.retrieve(result.as_ptr().cast(), on_device, 8)).unwrap();
+    rig.hold(&mut bystander);
+    dependent.await_event(&event).unwrap();
+    rig.launch(&mut dependent, c"count", &[]);
+    poller.await_event(&event).unwrap();
+
+    let waits = count("/host_waits");
+    let errors = std::thread::scope(|scope| {
+        let waiters = [
+            scope.spawn(|| culprit.wait()),
+            scope.spawn(|| bystander.wait()),
+            scope.spawn(|| dependent.wait()),
+            scope.spawn(|| event.wait()),
+            scope.spawn(|| {
+                while !poller.query()? {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Ok(())
+            }),
+        ];
+        while count("/host_waits") < waits + 4 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        gate.store(1, SeqCst);
+        waiters.map(|waiter| waiter.join().unwrap().unwrap_err())
+    });
+    assert!(errors.iter().all(|error| *error == errors[0]), "{errors:?}");
+    assert_eq!(errors[0].code(), Code::DEVICE_FAULT);
+    assert_eq!(
+        launch(&mut culprit, &rig.kernel(c"count"), &[]).as_ref(),
+        Err(&errors[0])
+    );
+
+    result.store(77, SeqCst);
+    std::thread::sleep(Duration::from_millis(20));
+    assert_eq!(
+        result.load(SeqCst),
+        77,
+        "a copy landed after its wait had failed"
+    );
+    errors[0].clone()
+}
+
+fn assert_mentions(error: &Error, words: &[&str]) {
+    assert!(
+        words.iter().all(|word| error.message().contains(word)),
+        "{error}"
+    );
+}
+
+fn a_wild_store_names_its_kernel_and_address() {
+    let error = misbehave_among_waiters(&Rig::new(), WILD);
+    assert_eq!(error.address(), Some(WILD));
+    assert_mentions(&error, &["memory fault", "0x7000", "kernel `misbehave`"]);
+    assert!(
+        !error.message().contains("`count`"),
+        "it never started: {error}"
+    );
+}
+
+fn a_trap_names_only_its_own_kernel() {
+    let first = Rig::new();
+    let error = misbehave_among_waiters(&first, 0);
+    assert_mentions(&error, &["trap", "in kernel `misbehave`:"]);
+
+    // The copy engines are the process's, and must not be left waiting for the dead kernel.
+    let second = Rig::new();
+    let on_device = second.allocate(MemoryKind::DEVICE, 64).unwrap();
+    round_trip(&mut second.queue(), on_device, &pattern(64), &mut [0; 64]).unwrap();
+}
+
+/// The constructors are the first kernel, so `store` is the third.
+fn a_reported_mishap_names_the_kernel() {
+    let rig = Rig::new();
+    let (mut queue, word) = (rig.queue(), &rig.words(1)[0]);
+    rig.launch(&mut queue, c"count", &[]);
+    let result = launch(&mut queue, &rig.kernel(c"store"), &[address(word), 1]);
+    let error = result.and_then(|()| queue.wait()).unwrap_err();
+    assert_eq!(error.code(), Code::DEVICE_FAULT);
+    assert_mentions(&error, &["in kernel `store`"]);
+    match setting("FAIL").as_str() {
+        "reset:3" => assert_mentions(&error, &["GPU reset"]),
+        "memory-fault:3" => assert_mentions(&error, &[&format!("{:#x}", error.address().unwrap())]),
+        _ => assert_mentions(&error, &["HSA_STATUS_ERROR"]),
+    }
+}
+
+fn a_memory_fault_fails_the_other_gpu_too() {
+    let options = DeviceOptions::default();
+    let (faulty, other) = (Rig::new(), Rig::open(1, &options).unwrap());
+    let (mut queue, mut waiting) = (faulty.queue(), other.queue());
+    other.hold(&mut waiting);
+    _ = launch(&mut queue, &faulty.kernel(c"store"), &[WILD, 1]);
+    assert_mentions(&waiting.wait().unwrap_err(), &["0x7000", "another GPU"]);
+    assert_mentions(&queue.wait().unwrap_err(), &["0x7000", "`store`"]);
+    assert_eq!(
+        Rig::open(1, &options).err().unwrap().code(),
+        Code::DEVICE_FAULT
+    );
+}
