@@ -69,7 +69,7 @@ pub fn pack(program: &Program, variant: &Variant, pack: &Path) -> Result<()> {
     let built = built?;
     let libraries = program.libraries.iter().map(|library| &*library.file);
     iter::once(EXECUTABLE)
-        .chain(libraries)
+        .chain(libraries.filter(|file| built.join(file).exists()))
         .try_for_each(|file| copy_stripped(&built.join(file), &folder.join(file)))
 }
 
@@ -89,7 +89,13 @@ fn compile(program: &Program, variant: &Variant) -> Result<PathBuf> {
         let is_cxx = library.source.ends_with(".cpp");
         let language = if is_cxx { Language::Cxx } else { Language::C };
         let llvm = library.llvm.unwrap_or(variant.llvm);
-        let mut recipe = recipe(variant, llvm, language, variant.target)?;
+        let mut recipe = match recipe(variant, llvm, language, variant.target) {
+            // A program that mixes compilers does without those that cannot build for its device.
+            Err(Error::Skip(_)) if llvm != variant.llvm && variant.target != Target::Cpu => {
+                continue;
+            }
+            recipe => recipe?,
+        };
         let soname = format!("-Wl,-soname,{}", library.file);
         recipe
             .flags
@@ -109,9 +115,10 @@ fn compile(program: &Program, variant: &Variant) -> Result<PathBuf> {
         .extend(program.flags.iter().map(OsString::from));
     link.extend(program.needs_libm.then(|| "-lm".into()));
     if !program.has_image {
-        recipe
-            .flags
-            .retain(|flag| !starts_with(flag, "-fopenmp-targets="));
+        recipe.flags.retain(|flag| {
+            !starts_with(flag, "-fopenmp-targets=") && !starts_with(flag, "--offload-arch=")
+        });
+        recipe.link_flags.retain(|flag| starts_with(flag, "-L"));
         let mut folder = OsString::from("-L");
         folder.push(variant.llvm.stock_runtime()?);
         link.extend([folder, "-Wl,--no-as-needed".into(), "-lomptarget".into()]);

@@ -23,6 +23,9 @@ struct Options {
     /// The offload runtime that the programs run on.
     #[arg(long, value_enum, default_value_t)]
     runtime: Runtime,
+    /// Give each check a process of its own, and also run those that the runtime is known to fail.
+    #[arg(long)]
+    survey: bool,
     /// Run nothing: fill FOLDER with the programs and a copy of this runner.
     #[arg(long, value_name = "FOLDER", conflicts_with = "prebuilt")]
     prebuild: Option<PathBuf>,
@@ -63,7 +66,7 @@ fn trials(options: &Options) -> Result<Vec<Trial>> {
             let program = Arc::clone(program);
             match options.prebuild.clone() {
                 Some(folder) => trials.push(packing(variant, program, folder)),
-                None => trials.extend(running(variant, program, &binaries, options.runtime)),
+                None => trials.extend(running(variant, program, &binaries, options)),
             }
         }
     }
@@ -84,10 +87,14 @@ fn running(
     variant: &'static Variant,
     program: Arc<Program>,
     binaries: &Binaries,
-    runtime: Runtime,
+    options: &Options,
 ) -> Vec<Trial> {
     let name = variant.test_name(&program);
-    let tags = [variant.tags(), vec![runtime.tag()]].concat();
+    let runtime = options.runtime;
+    let mut tags = variant.tags();
+    if !options.survey || matches!(runtime, Runtime::Outboard) {
+        tags.push(runtime.tag());
+    }
     if let Some(reason) = program.rules.reason_to_skip(&tags) {
         return vec![skipped(name, reason.into())];
     }
@@ -104,7 +111,7 @@ fn running(
         let name = format!("{name}::{}", check.name);
         if let Some(reason) = check.rules.reason_to_skip(&tags) {
             trials.push(skipped(name, reason.into()));
-        } else if check.rules.alone {
+        } else if check.rules.alone || options.survey {
             trials.push(process(name, vec![check.clone()]));
         } else {
             together.push(check.clone());

@@ -51,7 +51,7 @@ pub struct Rules {
     pub stderr: Vec<Vec<String>>,
     /// Lines that must appear on stdout, in this order.
     pub stdout: Vec<String>,
-    /// The process ends, or is meant to run on the host, before it can prove that it used a device.
+    /// The process is meant to have no device, or to find it untouched, so `main` proves nothing.
     pub without_device: bool,
 }
 
@@ -182,7 +182,10 @@ impl Rules {
                 return Ok(());
             }
             "alone" => {}
-            "without-device" => self.without_device = true,
+            "without-device" => {
+                self.without_device = true;
+                self.apply("env", "OFFLOAD_TESTS_WITHOUT_DEVICE=1")?;
+            }
             "env" => {
                 let pair = value.split_once('=');
                 let (name, value) = pair.ok_or_else(|| bad("expected NAME=VALUE", value))?;

@@ -69,7 +69,7 @@ pub fn checks(
 fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
     let limit = match env::var_os("OFFLOAD_TESTS_LONG") {
         Some(_) => "1h",
-        None => "2m",
+        None => "1m",
     };
     let mut command = Command::new("timeout");
     command

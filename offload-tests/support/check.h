@@ -100,8 +100,8 @@ static inline void set_device_int(int *host, int value) {
   EXPECT_EQ(omp_target_memcpy(host, &value, sizeof value, 0, 0, DEVICE, HOST), 0);
 }
 
-// The runner fails a program that does not print this line, unless it says `@without-device`.
-static void prove_device(void) {
+// Whether a region runs on a device, and one with storage of its own.
+static int offloads(void) {
   int copied = 41, seen = 0, on_host = 1;
 #pragma omp target map(to : copied) map(from : seen, on_host)
   {
@@ -111,14 +111,14 @@ static void prove_device(void) {
 #ifdef HOST_STORAGE_IS_SHARED
   copied = 41;
 #endif
-  if (!on_host && seen == 42 && copied == 41)
-    puts("ran on a device");
+  return !on_host && seen == 42 && copied == 41;
 }
 
 // Runs the checks that the arguments name, or else all of them.
 int main(int argc, char **argv) {
   setvbuf(stdout, NULL, _IOLBF, 0);
-  prove_device();
+  if (!getenv("OFFLOAD_TESTS_WITHOUT_DEVICE") && offloads())
+    puts("ran on a device");
   for (int wanted = argc > 1; wanted < argc; wanted++)
     for (int i = 0; i < check_count; i++)
       if (!wanted || !strcmp(argv[wanted], checks[i].name)) {

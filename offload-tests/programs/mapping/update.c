@@ -1,0 +1,138 @@
+// `target update`, contiguous and strided.
+
+#include "check.h"
+
+static void fill(int *cells, int count, int first) {
+  for (int i = 0; i < count; i++)
+    cells[i] = first + i;
+}
+
+CHECK(only_the_section_moves) {
+  int a[8];
+  fill(a, 8, 0);
+#pragma omp target data map(tofrom : a)
+  {
+    fill(a, 8, 100);
+#pragma omp target update to(a[1 : 2])
+#pragma omp target update to(a[6 : 1])
+#pragma omp target update from(a[3 : 2])
+    EXPECT(!memcmp(a, (int[]){100, 101, 102, 3, 4, 105, 106, 107}, sizeof a));
+  }
+  EXPECT(!memcmp(a, (int[]){0, 101, 102, 3, 4, 5, 106, 7}, sizeof a));
+}
+
+CHECK(absent_and_empty_items_are_ignored) {
+  volatile int zero = 0;
+  int absent = 1, a[2] = {1, 2};
+#pragma omp target update to(absent)
+#pragma omp target update from(absent)
+  EXPECT(absent == 1 && !PRESENT(&absent));
+#pragma omp target data map(to : a)
+  {
+    a[0] = 5;
+#pragma omp target update to(a[0 : zero])
+#pragma omp target update to(a) if (zero)
+    EXPECT_EQ(device_int(a), 1);
+  }
+}
+
+CHECK(unchanged_host_data_is_sent_again) {
+  int x = 1;
+#pragma omp target data map(to : x)
+  for (int round = 0; round < 3; round++) {
+#pragma omp target map(x)
+    x = 2;
+#pragma omp target update to(x)
+    EXPECT_EQ(device_int(&x), 1);
+  }
+}
+
+CHECK(unchanged_device_data_is_fetched_again) {
+  int x = 1;
+#pragma omp target data map(to : x)
+  for (int round = 0; round < 3; round++) {
+    x = 2;
+#pragma omp target update from(x)
+    EXPECT_EQ(x, 1);
+  }
+}
+
+CHECK(the_source_is_free_when_update_returns) {
+  int x = 0;
+#pragma omp target data map(tofrom : x)
+  {
+    x = 1;
+#pragma omp target update to(x)
+    x = 2;
+  }
+  EXPECT_EQ(x, 1);
+}
+
+// Strided dimensions start at 0 here: clang scales a lower bound by the stride.
+CHECK(strided_in_two_dimensions) {
+  int m[6][8];
+  fill(*m, 48, 0);
+#pragma omp target data map(tofrom : m)
+  {
+    fill(*m, 48, 100);
+#pragma omp target update to(m[0 : 3 : 2][0 : 3 : 3])
+  }
+  for (int r = 0; r < 6; r++)
+    for (int c = 0; c < 8; c++)
+      EXPECT_EQ(m[r][c], 8 * r + c + (r % 2 == 0 && c % 3 == 0 ? 100 : 0));
+}
+
+// @skip stock: stock takes strides that tile a row for contiguous
+CHECK(a_block_of_a_cube) {
+  int m[4][5][6];
+  fill(**m, 120, 0);
+#pragma omp target data map(to : m)
+  {
+    memset(m, 0, sizeof m);
+#pragma omp target update from(m[1 : 2][0 : 2 : 3][2 : 3])
+  }
+  for (int i = 0; i < 120; i++) {
+    int p = i / 30, r = i / 6 % 5, c = i % 6;
+    EXPECT_EQ(m[p][r][c], p >= 1 && p < 3 && r % 3 == 0 && c >= 2 && c < 5 ? i : 0);
+  }
+}
+
+// The strides tile the rows exactly, which must not be taken for contiguity.
+// @skip stock: stock takes strides that tile a row for contiguous
+CHECK(every_other_element_of_whole_rows) {
+  int m[3][4];
+  fill(*m, 12, 0);
+#pragma omp target data map(tofrom : m)
+  {
+    fill(*m, 12, 100);
+#pragma omp target update to(m[0 : 3 : 1][0 : 2 : 2])
+  }
+  for (int i = 0; i < 12; i++)
+    EXPECT_EQ(m[i / 4][i % 4], i + (i % 2 ? 0 : 100));
+}
+
+CHECK(a_column) {
+  enum { ROWS = 300 };
+  static double m[ROWS][4];
+#pragma omp target data map(tofrom : m)
+  {
+    for (int r = 0; r < ROWS; r++)
+      m[r][1] = m[r][2] = m[r][3] = r + 1;
+#pragma omp target update to(m[0 : ROWS : 1][2 : 1 : 1])
+  }
+  for (int r = 0; r < ROWS; r++)
+    EXPECT(m[r][1] == 0 && m[r][2] == r + 1 && m[r][3] == 0);
+}
+
+// @only llvm22: earlier compilers drop the stride
+CHECK(strided_in_one_dimension) {
+  int a[12];
+  fill(a, 12, 0);
+#pragma omp target data map(tofrom : a)
+  {
+    fill(a, 12, 100);
+#pragma omp target update to(a[0 : 4 : 3])
+  }
+  for (int i = 0; i < 12; i++)
+    EXPECT_EQ(a[i], i + (i % 3 == 0 ? 100 : 0));
+}

@@ -1,0 +1,85 @@
+// A forked child gets a working device or a clear error. It never hangs, or harms its parent.
+// @skip stock: stock hangs in the child
+
+#include "check.h"
+#include "threads.h"
+#include <signal.h>
+#include <sys/wait.h>
+
+enum outcome { WORKED, REFUSED, BROKE };
+
+static enum outcome in_a_child(int (*work)(void)) {
+  char said[2000] = "";
+  int status = 0;
+  FILE *log = tmpfile();
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    dup2(fileno(log), STDERR_FILENO);
+    exit(work() ? 0 : 3);
+  }
+  waitpid(child, &status, 0);
+  rewind(log), fread(said, 1, sizeof said - 1, log), fclose(log);
+  if (status == 0 && !*said)
+    return WORKED;
+  int was_stopped = WIFSIGNALED(status) ? WTERMSIG(status) == SIGABRT : WEXITSTATUS(status) == 1;
+  if (was_stopped && strstr(said, "outboard:") && strstr(said, "fork"))
+    return REFUSED;
+  printf("the child's status is %#x, and it said: %s\n", status, said);
+  return BROKE;
+}
+
+static int nothing(void) { return 1; }
+
+// Large copies and regions inside a team are what a runtime keeps threads of its own for.
+static int varied_work(void) {
+  size_t size = 20 * MiB;
+  int good = 1;
+  char *bytes = calloc(size, 1);
+#pragma omp target map(tofrom : bytes[0 : size])
+  bytes[size - 1] = 1;
+#pragma omp parallel num_threads(2) reduction(&& : good)
+  good = offloads();
+  good = good && bytes[size - 1];
+  free(bytes);
+  return good;
+}
+
+// @without-device
+CHECK(before_any_region_both_sides_work) {
+  enum outcome outcome = in_a_child(varied_work);
+  // Finding out which images fit may already have started a GPU's driver, which no child can use.
+  EXPECT(outcome == WORKED || (outcome == REFUSED && !device_is("host")));
+  EXPECT(varied_work());
+}
+
+CHECK(a_child_that_only_exits_leaves_the_parents_device_alone) {
+  int x = 5;
+#pragma omp target data map(to : x)
+  {
+    EXPECT_EQ(in_a_child(nothing), WORKED);
+    EXPECT_EQ(device_int(&x), 5);
+  }
+}
+
+CHECK(after_device_work) {
+  EXPECT(varied_work());
+  EXPECT(in_a_child(varied_work) != BROKE);
+  EXPECT(varied_work());
+}
+
+static int forking_is_done;
+
+static void *fork_or_offload(void *role) {
+  while (role && !__atomic_load_n(&forking_is_done, __ATOMIC_RELAXED))
+    EXPECT(offloads());
+  if (!role) {
+    for (int round = amount(5, 20, 1000); round-- && EXPECT(in_a_child(offloads) != BROKE);)
+      ;
+    __atomic_store_n(&forking_is_done, 1, __ATOMIC_RELAXED);
+  }
+  return NULL;
+}
+
+// Those threads hold the runtime's locks at some of the forks.
+CHECK(while_other_threads_offload) { run_threads(4, fork_or_offload); }

@@ -1,0 +1,94 @@
+// Target regions inside host parallel regions and tasks. Each is a new initial task.
+
+#include "check.h"
+
+static void expect_a_teams_loop(int salt) {
+  int cells[200];
+#pragma omp target teams distribute parallel for map(from : cells)
+  for (int i = 0; i < 200; i++)
+    cells[i] = i + salt;
+  for (int i = 0; i < 200; i++)
+    EXPECT_EQ(cells[i], i + salt);
+}
+
+// @skip stock+host: stock runs the kernel as a member of the host's team
+CHECK(a_region_does_not_see_the_hosts_team) {
+#pragma omp parallel num_threads(3)
+  {
+    int me = omp_get_thread_num(), number = -1, size = -1, level = -1, runs = 0;
+#pragma omp target map(from : number, size, level)
+    number = omp_get_thread_num(), size = omp_get_num_threads(), level = omp_get_level();
+    EXPECT(number == 0 && size == 1 && level == 0);
+#pragma omp target parallel num_threads(2) map(tofrom : runs)
+#pragma omp atomic
+    runs++;
+    EXPECT(runs == 2 || !device_is("host"));
+    EXPECT_EQ(omp_get_thread_num(), me);
+  }
+}
+
+#pragma omp begin declare target
+static void number_cells(int *cells, int count) {
+#pragma omp for
+  for (int i = 0; i < count; i++)
+    cells[i] = i + 1;
+}
+#pragma omp end declare target
+
+// @skip stock+host: stock runs the kernel as a member of the host's team
+CHECK(an_orphaned_loop_is_not_shared_with_the_hosts_team) {
+#pragma omp parallel num_threads(2)
+#pragma omp master
+  {
+    int cells[10] = {0};
+#pragma omp target map(tofrom : cells)
+    number_cells(cells, 10);
+    EXPECT(cells[0] == 1 && cells[9] == 10);
+  }
+}
+
+CHECK(teams_from_each_thread_of_a_team) {
+#pragma omp parallel num_threads(4)
+  for (int round = amount(2, 20, 2000); round--;)
+    expect_a_teams_loop(omp_get_thread_num() + round);
+}
+
+CHECK(teams_from_tasks) {
+#pragma omp parallel num_threads(3)
+#pragma omp single
+  for (int k = amount(6, 50, 5000); k--;) {
+#pragma omp task
+    expect_a_teams_loop(k);
+  }
+}
+
+CHECK(teams_from_a_task_outside_any_team) {
+#pragma omp task
+  expect_a_teams_loop(1);
+#pragma omp taskwait
+}
+
+CHECK(teams_from_an_inactive_parallel_region) {
+#pragma omp parallel num_threads(1)
+  expect_a_teams_loop(2);
+}
+
+// @skip stock+host: stock runs the kernel as a member of the host's league
+CHECK(teams_from_host_teams) {
+#pragma omp teams num_teams(2)
+  expect_a_teams_loop(omp_get_team_num());
+}
+
+CHECK(each_thread_has_its_own_default_device) {
+  int count = omp_get_num_devices();
+#pragma omp parallel num_threads(4)
+  {
+    int mine = omp_get_thread_num() % count, x = 0;
+    omp_set_default_device(mine);
+#pragma omp target enter data map(to : x) nowait
+#pragma omp taskwait
+    EXPECT(omp_target_is_present(&x, mine));
+#pragma omp target exit data map(delete : x)
+    EXPECT(!omp_target_is_present(&x, mine));
+  }
+}
