@@ -6,13 +6,13 @@ macro_rules! caught {
     ($($fault:ident: $check:literal, $cause:literal;)*) => {$(
         #[test]
         fn $fault() {
-            assert_caught(stringify!($fault), $check, $cause);
+            let run = conform(altered(scratch().path(), stringify!($fault)));
+            assert_caught(&run, $check, $cause);
         }
     )*};
 }
 
-fn assert_caught(fault: &str, check: &str, cause: &str) {
-    let run = conform(altered(scratch().path(), fault));
+fn assert_caught(run: &Run, check: &str, cause: &str) {
     run.assert_fails();
     let start = format!("  FAIL {check}");
     let names_it = |line: &str| line.starts_with(&start) && line.contains(cause);
@@ -35,7 +35,6 @@ caught! {
     prints: "copies/of_many_sizes", "printed";
     crashes: "copies/of_many_sizes", "SIGSEGV";
     exits: "copies/of_many_sizes", "died";
-    hangs: "device-memory/is_aligned_and_disjoint", "hung";
     crashes_at_exit: "exit/after_releasing_everything", "SIGABRT";
     ignores_imports: "modules/imports_are_preferred", "getpid";
     never_unloads: "modules/destructors_follow_constructors", "destructor";
@@ -45,6 +44,14 @@ caught! {
     is_always_done: "queues/query_without_blocking", "while its kernel runs";
     ignores_events: "events/", "had to wait";
     does_not_wait: "events/", "while the kernel ran";
+}
+
+#[test]
+fn hangs() {
+    let folder = scratch();
+    let plugin = altered(folder.path(), "hangs");
+    let run = Run::of(outboard("conform").args(["--timeout", "5"]).arg(plugin));
+    assert_caught(&run, "device-memory/is_aligned_and_disjoint", "hung");
 }
 
 #[test]
