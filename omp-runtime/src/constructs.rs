@@ -1,0 +1,151 @@
+//! The target constructs. One that fails ends the process, since its data may be on the device
+//! and running it on the host would give wrong results.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use outboard::DeviceKind;
+
+use crate::compiler::{Directive, KernelArguments, MapList};
+use crate::device::{Kernel, Region};
+use crate::events::{Activity, Scope};
+use crate::failure::Outcome;
+use crate::report::{self, Site};
+use crate::{libomp, registry};
+
+/// Each pending region holds a queue and its staging. Beyond this many, a task waits for its own.
+const MOST_PENDING: usize = 32;
+/// A region that has run this long is polled at this interval, and no longer in a tight loop.
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
+
+static PENDING: AtomicUsize = AtomicUsize::new(0);
+
+/// A `nowait` region that its task has left running.
+struct Pending {
+    region: Region,
+    kernel: Arc<Kernel>,
+    since: Instant,
+}
+
+#[inline]
+fn scope(activity: Activity, directive: Directive, device: i64, nowait: bool) -> Option<Scope> {
+    match registry::select_for_construct(device) {
+        Ok(device) => device.map(|device| Scope {
+            device,
+            activity,
+            directive,
+            nowait,
+        }),
+        Err(failure) => report::fatal(
+            &Site {
+                device: None,
+                activity,
+                directive,
+                kernel: None,
+            },
+            &failure,
+        ),
+    }
+}
+
+#[inline]
+fn or_die<T>(outcome: Outcome<T>, scope: &Scope, kernel: Option<&Kernel>) -> T {
+    outcome.unwrap_or_else(|failure| {
+        report::fatal(
+            &Site {
+                kernel,
+                ..Site::of(scope)
+            },
+            &failure,
+        )
+    })
+}
+
+/// Runs a data construct. On the host it does nothing.
+///
+/// # Safety
+/// The list is a compiler's, and what it names is alive.
+#[inline]
+pub unsafe fn data(
+    activity: Activity,
+    directive: Directive,
+    device: i64,
+    list: &MapList,
+    nowait: bool,
+) {
+    if let Some(scope) = scope(activity, directive, device, nowait) {
+        // SAFETY: as the caller promises.
+        or_die(unsafe { scope.device.run_data(&scope, list) }, &scope, None);
+    }
+}
+
+/// Runs a target region. Returns false if the caller is to run it on the host.
+///
+/// # Safety
+/// The arguments are a compiler's, for the kernel that `entry` stands for.
+#[inline]
+pub unsafe fn region(
+    directive: Directive,
+    device: i64,
+    entry: usize,
+    arguments: &KernelArguments,
+) -> bool {
+    let nowait = arguments.flags & KernelArguments::NOWAIT != 0;
+    let Some(scope) = scope(Activity::Region, directive, device, nowait) else {
+        return false;
+    };
+    let kernel = or_die(
+        arguments.check().and_then(|()| scope.device.kernel(entry)),
+        &scope,
+        None,
+    );
+    let on_cpu = scope.device.info().kind == DeviceKind::CPU;
+
+    let takes_turns = !on_cpu && !arguments.has_launch_environment() && arguments.teams[0] != -1;
+    let turn = takes_turns.then(|| kernel.program.team_turn.lock());
+    // SAFETY: as the caller promises.
+    let region = or_die(
+        unsafe { Region::start(scope, &kernel, arguments) },
+        &scope,
+        Some(&kernel),
+    );
+
+    // On a CPU device, polling would take a core from the kernel.
+    let may_pend = nowait && !on_cpu && turn.is_none() && PENDING.load(Relaxed) < MOST_PENDING;
+    match may_pend.then(libomp::task_handle).flatten() {
+        Some(handle) => {
+            PENDING.fetch_add(1, Relaxed);
+            let pending = Pending {
+                region,
+                kernel: kernel.clone(),
+                since: Instant::now(),
+            };
+            // SAFETY: the handle is the current task's, and libomp passes it to `poll`.
+            unsafe { *handle = Box::into_raw(Box::new(pending)).cast() };
+        }
+        None => or_die(region.finish(&kernel), &scope, Some(&kernel)),
+    }
+    true
+}
+
+/// Finishes a `nowait` region if the device is done with it, and then clears the handle.
+///
+/// # Safety
+/// The handle is one that `region` has set, and that has not been cleared.
+pub unsafe fn poll(handle: &mut *mut c_void) {
+    // SAFETY: as the caller promises; libomp gives a task to one thread at a time.
+    let pending = unsafe { &mut *handle.cast::<Pending>() };
+    let scope = *pending.region.scope();
+    if !or_die(pending.region.is_ready(), &scope, Some(&pending.kernel)) {
+        if pending.since.elapsed() > POLL_INTERVAL {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        return;
+    }
+    // SAFETY: as above, and the handle is cleared.
+    let Pending { region, kernel, .. } = *unsafe { Box::from_raw(std::mem::take(handle).cast()) };
+    or_die(region.finish(&kernel), &scope, Some(&kernel));
+    PENDING.fetch_sub(1, Relaxed);
+}

@@ -1,0 +1,236 @@
+//! What one construct works with: a queue, a plan and scratch space, all reused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use outboard::internal::{Lease, Stream};
+
+use super::{Device, Environment};
+use crate::events::{Direction, Event, Scope, is_watched};
+use crate::failure::Outcome;
+use crate::mapping::{Copies, Piece, Plan, Ticket, Transfer};
+
+pub(crate) struct Lane {
+    pub(crate) stream: Stream,
+    pub(crate) plan: Plan,
+    pub(super) arguments: Vec<u8>,
+    /// The launch environment and buffer for team reductions.
+    pub(super) reduction: Option<Lease>,
+    /// Names the uploads of the construct that has the lane.
+    pub(super) ticket: Ticket,
+    progress: Arc<Progress>,
+    /// Other lanes' uploads that are still in flight, and that this construct depends on.
+    dependencies: Vec<(Arc<Progress>, u64)>,
+}
+
+/// Lets other threads wait for a lane's uploads, without waiting for the kernel behind them.
+pub(super) struct Progress {
+    event: outboard::Event,
+    /// The event stands for the uploads of this serial, or of a later one.
+    recorded: AtomicU64,
+    /// The uploads up to this serial are complete.
+    landed: AtomicU64,
+}
+
+impl Device {
+    #[inline]
+    pub(crate) fn take_lane(&'static self) -> Outcome<Box<Lane>> {
+        let idle = self.idle_lanes.lock().pop();
+        idle.map_or_else(|| self.create_lane(), Ok)
+    }
+
+    /// The lane's work must be complete.
+    #[inline]
+    pub(crate) fn return_lane(&self, lane: Box<Lane>) {
+        self.idle_lanes.lock().push(lane);
+    }
+
+    /// Lends a lane to work that completes before it returns. After a failure the lane is dropped.
+    pub(crate) fn with_lane<T>(
+        &'static self,
+        work: impl FnOnce(&mut Lane) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let mut lane = self.take_lane()?;
+        let value = work(&mut lane)?;
+        self.return_lane(lane);
+        Ok(value)
+    }
+
+    #[cold]
+    fn create_lane(&'static self) -> Outcome<Box<Lane>> {
+        let handle = self.handle()?;
+        let stream = Stream::new(handle)?;
+        let progress = Arc::new(Progress {
+            event: handle.create_event()?,
+            recorded: 0.into(),
+            landed: 0.into(),
+        });
+        let all = &mut self.environment.lock().progress;
+        all.push(progress.clone());
+        Ok(Box::new(Lane {
+            stream,
+            plan: Plan::default(),
+            arguments: Vec::new(),
+            reduction: None,
+            ticket: Ticket {
+                lane: all.len() as u32 - 1,
+                serial: 0,
+            },
+            progress,
+            dependencies: Vec::new(),
+        }))
+    }
+}
+
+impl Lane {
+    /// Keeps those of the plan's awaited uploads that have not landed. Tells whether there are any.
+    #[inline]
+    pub(super) fn collect_dependencies(&mut self, environment: &Environment) -> bool {
+        for ticket in self.plan.awaited.drain(..) {
+            let progress = &environment.progress[ticket.lane as usize];
+            if progress.landed.load(Ordering::Acquire) < ticket.serial {
+                self.dependencies.push((progress.clone(), ticket.serial));
+            }
+        }
+        self.has_dependencies()
+    }
+
+    pub(super) fn has_dependencies(&self) -> bool {
+        !self.dependencies.is_empty()
+    }
+
+    /// They were planned earlier, and wait only for ones planned earlier still, so this ends.
+    #[inline]
+    pub(super) fn await_dependencies(&mut self) -> Outcome {
+        self.dependencies
+            .drain(..)
+            .try_for_each(|(progress, serial)| progress.wait_for(serial))
+    }
+
+    /// Lets others wait for the uploads that have been queued, while more work follows them.
+    pub(super) fn publish_uploads(&mut self) -> Outcome {
+        self.stream.record(&self.progress.event)?;
+        self.progress
+            .recorded
+            .store(self.ticket.serial, Ordering::Release);
+        Ok(())
+    }
+
+    /// Says that the uploads are complete.
+    #[inline]
+    pub(super) fn mark_landed(&self) {
+        self.progress
+            .landed
+            .store(self.ticket.serial, Ordering::Release);
+    }
+
+    /// Queues the plan's uploads.
+    pub(super) fn upload(&mut self, scope: &Scope) -> Outcome {
+        let Plan {
+            touches, uploads, ..
+        } = &self.plan;
+        if !is_watched() {
+            return uploads
+                .transfers()
+                .iter()
+                .try_for_each(|transfer| upload(&mut self.stream, uploads, transfer));
+        }
+        let mut transfers = uploads.transfers().iter().peekable();
+        for (index, touch) in touches.iter().enumerate() {
+            scope.emit(|| Event::Entered(touch));
+            while let Some(transfer) = transfers.next_if(|transfer| transfer.touch() == index) {
+                let event = |phase| Event::Transfer(phase, Direction::ToDevice, transfer, uploads);
+                scope.around(event, || upload(&mut self.stream, uploads, transfer))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues the plan's downloads. If they were `fetched` ahead, only the observers are told.
+    pub(super) fn download(&mut self, scope: &Scope, fetched: bool) -> Outcome {
+        let (stream, downloads) = (&mut self.stream, &self.plan.downloads);
+        for transfer in downloads.transfers() {
+            let event = |phase| Event::Transfer(phase, Direction::ToHost, transfer, downloads);
+            scope.around(event, || {
+                downloads.for_each_piece(transfer, |piece, device, placement| match piece {
+                    // SAFETY: the program named these host bytes, and their block outlives the wait.
+                    Piece::Bytes { host, bytes } if !fetched => unsafe {
+                        stream.download(host as *mut u8, device, bytes, placement)
+                    },
+                    _ => Ok(()),
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Queues the plan's downloads so that they can still be discarded. Tells whether all fitted.
+    pub(super) fn download_ahead(&mut self) -> Outcome<bool> {
+        let (stream, downloads) = (&mut self.stream, &self.plan.downloads);
+        let mut fits = !downloads.is_empty();
+        for transfer in downloads.transfers() {
+            downloads.for_each_piece(transfer, |piece, device, placement| -> Outcome {
+                if let (true, Piece::Bytes { host, bytes }) = (fits, piece) {
+                    // SAFETY: as in `download`.
+                    fits = unsafe {
+                        stream.try_download_ahead(host as *mut u8, device, bytes, placement)
+                    }?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(fits)
+    }
+
+    /// Frees the storage that the plan has released. A driver may block in that, so hold no lock.
+    #[inline]
+    pub(super) fn free_released(&mut self) {
+        for lease in self.plan.released.drain(..) {
+            // SAFETY: the table releases a lease once, after the work on its last block.
+            unsafe { self.stream.device().heap().free(lease) };
+        }
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.stream.abandon();
+        self.plan.released.extend(self.reduction.take());
+        self.free_released();
+    }
+}
+
+#[inline]
+pub(super) fn upload(stream: &mut Stream, uploads: &Copies, transfer: &Transfer) -> Outcome {
+    // SAFETY: the program named these host bytes, and their block outlives the stream's next wait.
+    let queued = uploads.for_each_piece(transfer, |piece, device, placement| unsafe {
+        match piece {
+            Piece::Bytes { host, bytes } => {
+                stream.upload(device, host as *const u8, bytes, placement)
+            }
+            Piece::Pointer(value) => stream.upload_word(device, value, placement),
+        }
+    });
+    Ok(queued?)
+}
+
+impl Progress {
+    #[cold]
+    fn wait_for(&self, serial: u64) -> Outcome {
+        const PATIENCE: Duration = Duration::from_micros(200);
+        let start = Instant::now();
+        while self.landed.load(Ordering::Acquire) < serial {
+            if self.recorded.load(Ordering::Acquire) >= serial {
+                return Ok(self.event.wait()?);
+            }
+            // The owner is still queueing, which takes long only for a large copy.
+            if start.elapsed() < PATIENCE {
+                std::thread::yield_now()
+            } else {
+                std::thread::sleep(PATIENCE)
+            }
+        }
+        Ok(())
+    }
+}

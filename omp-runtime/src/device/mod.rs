@@ -1,0 +1,221 @@
+//! One OpenMP device: its data environment, its loaded code, and the running of plans on it.
+
+mod data;
+mod geometry;
+mod kernel;
+mod lane;
+mod program;
+mod region;
+mod support;
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+
+use outboard::internal::Stream;
+use outboard::{
+    Address, Buffer, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Pin, Plugin, Text,
+};
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+
+pub(crate) use data::byte_at;
+pub use kernel::{Kernel, Mode};
+pub(crate) use lane::Lane;
+pub(crate) use program::Program;
+pub use region::Region;
+
+use crate::events::{Activity, Event, Scope};
+use crate::failure::Outcome;
+use crate::mapping::{Mapping, Table};
+use crate::settings::SETTINGS;
+use crate::{registry, report};
+
+pub struct Device {
+    number: usize,
+    plugin: &'static Plugin,
+    index: usize,
+    info: &'static DeviceInfo,
+    handle: OnceLock<Outcome<outboard::Device>>,
+    environment: Mutex<Environment>,
+    /// Signalled when blocks that were being copied back have left the table.
+    departed: Condvar,
+    // A lane is large, and moves in and out of this list with every construct.
+    #[allow(clippy::vec_box)]
+    idle_lanes: Mutex<Vec<Box<Lane>>>,
+    kernels: RwLock<HashMap<usize, Arc<Kernel>, BuildHasherDefault<AddressHasher>>>,
+    /// The registry's generation when every library with device variables was last found loaded.
+    loaded_generation: AtomicU64,
+    /// What the program has allocated through routines, by address.
+    pub(crate) allocations: Mutex<BTreeMap<Address, Buffer>>,
+    /// What it has pinned, by host address, in the order of pinning.
+    pub(crate) pins: Mutex<Vec<(std::ops::Range<usize>, Pin)>>,
+}
+
+/// What one lock guards.
+#[derive(Default)]
+pub(crate) struct Environment {
+    pub(crate) table: Table,
+    /// How far each lane's uploads have come, by lane number.
+    progress: Vec<Arc<lane::Progress>>,
+    /// Uploads that `target enter data` has left unfinished, to blocks whose address only the
+    /// runtime knows. Any other use of the environment waits for them first.
+    backlog: Option<Stream>,
+    has_backlog: bool,
+}
+
+impl Device {
+    pub(crate) fn new(number: usize, plugin: &'static Plugin, index: usize) -> Self {
+        Self {
+            number,
+            plugin,
+            index,
+            info: &plugin
+                .devices()
+                .expect("an admitted device's driver has started")[index],
+            handle: OnceLock::new(),
+            environment: Mutex::default(),
+            departed: Condvar::new(),
+            idle_lanes: Mutex::default(),
+            kernels: RwLock::default(),
+            loaded_generation: AtomicU64::new(0),
+            allocations: Mutex::default(),
+            pins: Mutex::default(),
+        }
+    }
+
+    /// Its OpenMP device number.
+    #[must_use]
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    #[must_use]
+    pub fn plugin(&self) -> &Plugin {
+        self.plugin
+    }
+
+    #[must_use]
+    pub fn info(&self) -> &DeviceInfo {
+        self.info
+    }
+
+    #[must_use]
+    pub fn is_started(&self) -> bool {
+        self.handle.get().is_some_and(Result::is_ok)
+    }
+
+    /// The plugin's device, which is started on first use.
+    #[inline]
+    pub fn handle(&'static self) -> Outcome<&'static outboard::Device> {
+        match self.handle.get() {
+            Some(Ok(handle)) => Ok(handle),
+            _ => self.start(),
+        }
+    }
+
+    /// Whether kernels use host memory in place.
+    #[must_use]
+    pub fn shares_memory(&self) -> bool {
+        let flags = self.info.flags;
+        let zero_copy = self.info.kind == DeviceKind::GPU
+            && flags.contains(DeviceFlags::UNIFIED_MEMORY)
+            && (flags.contains(DeviceFlags::INTEGRATED) || SETTINGS.apu_maps);
+        zero_copy || registry::requires_shared_memory()
+    }
+
+    /// Every mapping, by host address.
+    #[must_use]
+    pub fn mappings(&self) -> Vec<Mapping> {
+        self.environment.lock().table.mappings().collect()
+    }
+
+    /// The mappings that were removed last, in no order.
+    #[must_use]
+    pub fn recently_removed(&self) -> Vec<Mapping> {
+        self.environment.lock().table.recently_removed().to_vec()
+    }
+
+    /// Locks the data environment, with all deferred uploads landed.
+    pub(crate) fn lock(&self) -> Outcome<MutexGuard<'_, Environment>> {
+        let mut environment = self.environment.lock();
+        environment.land_backlog()?;
+        Ok(environment)
+    }
+
+    fn copies_directly(&self) -> bool {
+        self.info.flags.contains(DeviceFlags::DIRECT_COPIES)
+    }
+
+    #[cold]
+    fn start(&'static self) -> Outcome<&'static outboard::Device> {
+        let mut started_here = false;
+        let handle = self.handle.get_or_init(|| {
+            let mut options = DeviceOptions::default();
+            options.stack_bytes = SETTINGS.stack_bytes.unwrap_or(0) as u64;
+            options.heap_bytes = SETTINGS.heap_bytes.unwrap_or(0) as u64;
+            let opened = self.plugin.open_device(self.index, &options);
+            started_here = true;
+            Ok(opened.map_err(|error| error.context("cannot start the device"))?)
+        });
+        let handle = handle.as_ref().map_err(Clone::clone)?;
+        if started_here {
+            registry::watch();
+            if registry::requires_shared_memory()
+                && !self.info.flags.contains(DeviceFlags::UNIFIED_MEMORY)
+            {
+                report::no_shared_memory(self);
+            }
+            Scope::new(self, Activity::Housekeeping).emit(|| Event::DeviceStarted);
+            // A library that fails here keeps its error, for the construct that needs it.
+            registry::libraries()
+                .iter()
+                .for_each(|library| _ = self.load(library));
+        }
+        Ok(handle)
+    }
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "device {} ({}, {})",
+            self.number,
+            self.info.name.text(),
+            self.info.architecture.text()
+        )
+    }
+}
+
+impl Environment {
+    #[inline]
+    fn land_backlog(&mut self) -> Outcome {
+        if std::mem::take(&mut self.has_backlog)
+            && let Some(backlog) = &mut self.backlog
+        {
+            backlog
+                .wait()
+                .map_err(|error| error.context("in an earlier `target enter data`"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Kernels are keyed by the linker's addresses, which need no protection from an adversary.
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_usize(byte.into()));
+    }
+
+    fn write_usize(&mut self, address: usize) {
+        self.0 = (self.0 ^ address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}

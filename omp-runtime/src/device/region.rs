@@ -1,0 +1,186 @@
+//! Runs a target region: its uploads, its kernel and its downloads, with one wait for all of them.
+
+use outboard::internal::Placement;
+use outboard::{Address, DeviceKind, Launch, LaunchFlags};
+
+use super::{Device, Kernel, Lane, geometry};
+use crate::compiler::{KernelArguments, MapType};
+use crate::events::{Event, LaunchRequest, Phase, Scope};
+use crate::failure::Outcome;
+use crate::libomp;
+use crate::mapping::Role;
+use crate::settings::SETTINGS;
+
+/// What a kernel without team reductions gets in place of a launch environment.
+const NO_LAUNCH_ENVIRONMENT: Address = Address::MAX;
+/// The launch environment is two counters and a pointer to the buffer, which follows at this offset.
+const REDUCTION_BUFFER_OFFSET: usize = 256;
+
+/// A region whose kernel has been launched.
+pub struct Region {
+    scope: Scope,
+    lane: Box<Lane>,
+    /// Whether the predicted downloads were queued behind the kernel.
+    fetching: bool,
+}
+
+impl Region {
+    /// # Safety
+    /// The arguments are a compiler's for this kernel, and it and what they name outlive the region.
+    #[inline]
+    pub(crate) unsafe fn start(
+        scope: Scope,
+        kernel: &Kernel,
+        arguments: &KernelArguments,
+    ) -> Outcome<Self> {
+        let device = scope.device;
+        let mut lane = device.take_lane()?;
+        // SAFETY: as the caller promises.
+        unsafe { device.begin_construct(&scope, &mut lane, &arguments.list()) }?;
+
+        let has_data = lane
+            .plan
+            .items
+            .iter()
+            .any(|item| item.role != Role::Literal);
+        if has_data {
+            let mut environment = device.plan_entry(&mut lane, true)?;
+            // A kernel can tell anyone the addresses that it reaches.
+            environment.table.reveal();
+            if !device.copies_directly() {
+                environment.table.predict_downloads(&mut lane.plan);
+            }
+            Device::start_uploads(&scope, &mut lane, environment)?;
+            match (lane.plan.uploads.is_empty(), device.copies_directly()) {
+                (true, _) => {}
+                (false, true) => lane.stream.wait().map(|()| lane.mark_landed())?,
+                (false, false) => lane.publish_uploads()?,
+            }
+        } else {
+            lane.plan.touches.clear();
+        }
+
+        // SAFETY: as the caller promises.
+        unsafe { launch(&scope, &mut lane, kernel, arguments) }?;
+        let fetching = has_data && lane.download_ahead()?;
+        Ok(Self {
+            scope,
+            lane,
+            fetching,
+        })
+    }
+
+    #[must_use]
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// Whether the device has done its part. It does not block.
+    pub(crate) fn is_ready(&mut self) -> Outcome<bool> {
+        Ok(self.lane.stream.is_idle()?)
+    }
+
+    /// Waits for the kernel, and leaves the data environment.
+    #[inline]
+    pub(crate) fn finish(self, kernel: &Kernel) -> Outcome {
+        let Self {
+            scope,
+            mut lane,
+            fetching,
+        } = self;
+        let device = scope.device;
+        // References are held until the kernel is done, or another thread could free its data.
+        lane.stream.wait_undelivered()?;
+        lane.mark_landed();
+        scope.emit(|| Event::KernelFinished(kernel));
+        if !lane.plan.touches.is_empty() {
+            let mut environment = device.lock()?;
+            let fetched = environment.table.leave(&mut lane.plan) && fetching;
+            if !fetched {
+                lane.stream.abandon();
+            }
+            device.finish_exit(&scope, &mut lane, environment, fetched)?;
+        }
+        scope.emit(|| Event::Construct(Phase::End, &lane.plan.items[..lane.plan.clauses]));
+        device.return_lane(lane);
+        Ok(())
+    }
+}
+
+/// # Safety
+/// As for `Region::start`, and the lane's plan has been entered.
+#[inline]
+unsafe fn launch(
+    scope: &Scope,
+    lane: &mut Lane,
+    kernel: &Kernel,
+    arguments: &KernelArguments,
+) -> Outcome {
+    lane.arguments.clear();
+    if arguments.has_launch_environment() {
+        let environment = launch_environment(lane, kernel)?;
+        lane.arguments.extend(environment.to_ne_bytes());
+    }
+    for item in lane.plan.items[..lane.plan.clauses]
+        .iter()
+        .filter(|item| item.flags.has(MapType::TARGET_PARAM))
+    {
+        // A literal, or a pointer to nothing that is mapped, keeps its value.
+        let value = lane.plan.device_base(item).unwrap_or(item.base as Address);
+        lane.arguments.extend(value.to_ne_bytes());
+    }
+
+    let info = scope.device.info();
+    let mut launch = Launch::new([1; 3], [1; 3], &lane.arguments);
+    if info.kind != DeviceKind::CPU {
+        (launch.grid, launch.block) = geometry::choose(&kernel.shape, arguments);
+        launch.dynamic_shared_bytes = arguments
+            .dynamic_shared_bytes
+            .max(SETTINGS.dynamic_shared_bytes);
+    } else if !scope.nowait && libomp::is_outside_teams() {
+        launch.flags = LaunchFlags::CALLER_THREAD;
+    }
+    let requested_teams = arguments.teams[0].unsigned_abs();
+    let request = LaunchRequest {
+        launch,
+        requested_teams,
+        trip_count: arguments.trip_count,
+    };
+    // SAFETY: the compiler made the kernel for these arguments, and the region holds their storage.
+    let queue = || unsafe { lane.stream.launch(&kernel.handle, &launch) };
+    Ok(scope.around(|phase| Event::Launch(phase, kernel, &request), queue)?)
+}
+
+/// The last team of a reduction zeroes the counters again, so a lane's environment is written once.
+fn launch_environment(lane: &mut Lane, kernel: &Kernel) -> Outcome<Address> {
+    if kernel.reduction_bytes == 0 {
+        return Ok(NO_LAUNCH_ENVIRONMENT);
+    }
+    let bytes = REDUCTION_BUFFER_OFFSET + kernel.reduction_bytes;
+    if let Some(lease) = lane.reduction.filter(|lease| lease.bytes >= bytes) {
+        return Ok(lease.address);
+    }
+    lane.plan.released.extend(lane.reduction.take());
+    lane.free_released();
+    let lease = *lane.reduction.insert(
+        lane.stream
+            .device()
+            .heap()
+            .allocate(bytes, REDUCTION_BUFFER_OFFSET)?,
+    );
+    let placement = Placement {
+        arena: lease.arena,
+        slack: 0,
+    };
+    for (offset, word) in [
+        (0, 0),
+        (8, lease.address + REDUCTION_BUFFER_OFFSET as Address),
+    ] {
+        // SAFETY: the lane keeps the lease for as long as it has work.
+        unsafe {
+            lane.stream
+                .upload_word(lease.address + offset, word, placement)
+        }?;
+    }
+    Ok(lease.address)
+}

@@ -1,0 +1,41 @@
+//! What can go wrong, as data. `report` puts it into words.
+
+use crate::compiler::MapType;
+use crate::mapping::{Mapping, Section};
+
+/// Boxed, so that success costs one register.
+pub type Outcome<T = ()> = Result<T, Box<Failure>>;
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// A section overlaps a mapping without fitting into it.
+    Extends(Section, MapType, Mapping),
+    /// A section with the `present` modifier is not mapped.
+    NotPresent(Section),
+    /// A section's size is negative, or runs past the end of the address space.
+    ImpossibleSize(Section),
+    /// The device could not allocate storage for a section.
+    NoStorage(Section, outboard::Error),
+    /// An association cannot end while `ompx_hold` keeps it.
+    Held(Mapping),
+    /// No device can run the program's images, and offloading is mandatory.
+    NoDevice,
+    /// A plugin call failed.
+    Device(outboard::Error),
+    /// Anything else, with its cause and cure.
+    Other(String),
+}
+
+impl Failure {
+    #[cold]
+    pub fn other(message: impl Into<String>) -> Box<Self> {
+        Box::new(Self::Other(message.into()))
+    }
+}
+
+impl From<outboard::Error> for Box<Failure> {
+    #[cold]
+    fn from(error: outboard::Error) -> Self {
+        Box::new(Failure::Device(error))
+    }
+}

@@ -1,0 +1,97 @@
+//! A program or shared library that has registered device images.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use device_image::Format;
+
+use crate::compiler::{Descriptor, Entry, EntryKind};
+use crate::device::Program;
+use crate::failure::Outcome;
+use crate::registry::MOST_DEVICES;
+
+pub(crate) struct Library {
+    /// The address of its descriptor, by which it is unregistered.
+    pub(crate) descriptor: usize,
+    /// They lie in the library itself, so they are good until it is unregistered.
+    pub(crate) images: Vec<&'static [u8]>,
+    pub(crate) entries: Vec<Entry>,
+    kernels: HashMap<usize, Entry>,
+    /// Spans the host's copies of its device variables.
+    variables: Range<usize>,
+    /// What each device made of it, by device number.
+    pub(crate) programs: Box<[OnceLock<Outcome<Arc<Program>>>]>,
+    /// It has unregistered at exit, but stays usable.
+    pub(crate) retired: AtomicBool,
+}
+
+impl Library {
+    /// # Safety
+    /// The descriptor is a compiler's, and its object stays loaded while the library is used.
+    pub(crate) unsafe fn read(descriptor: &Descriptor) -> Result<Self, String> {
+        // SAFETY: as the caller promises.
+        let (mut images, entries) = unsafe { (descriptor.images()?, descriptor.entries()?) };
+        for image in &mut images {
+            // clang 16 passes the wrapper. A damaged one stays as it is, and matches no device.
+            if device_image::classify(image) == Format::Wrapper
+                && let Ok(wrapped) = device_image::unwrap(image)
+            {
+                *image = wrapped.image;
+            }
+        }
+        let of_kind = |kinds: &'static [EntryKind]| {
+            entries
+                .iter()
+                .filter(move |entry| kinds.contains(&entry.kind))
+        };
+        let variables = of_kind(&[EntryKind::Global, EntryKind::Indirect])
+            .map(|entry| entry.address..entry.address + entry.bytes)
+            .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
+        Ok(Self {
+            descriptor: std::ptr::from_ref(descriptor) as usize,
+            kernels: of_kind(&[EntryKind::Kernel])
+                .map(|entry| (entry.address, *entry))
+                .collect(),
+            variables: variables.unwrap_or_default(),
+            programs: (0..MOST_DEVICES).map(|_| OnceLock::new()).collect(),
+            retired: false.into(),
+            images,
+            entries,
+        })
+    }
+
+    pub(crate) fn kernel(&self, address: usize) -> Option<&Entry> {
+        self.kernels.get(&address)
+    }
+
+    pub(crate) fn name(&self, entry: &Entry) -> &CStr {
+        // SAFETY: an entry's name is a terminated string in the library, which is loaded.
+        unsafe { CStr::from_ptr(entry.name_pointer()) }
+    }
+
+    pub(crate) fn has_variables(&self) -> bool {
+        !self.variables.is_empty()
+    }
+
+    /// Whether a range might hold one of its device variables.
+    pub(crate) fn may_own(&self, range: &Range<usize>) -> bool {
+        range.start < self.variables.end && self.variables.start <= range.end
+    }
+
+    pub(crate) fn requirements(&self) -> u64 {
+        let flags = |entry: &Entry| {
+            if let EntryKind::Requires(flags) = entry.kind {
+                flags
+            } else {
+                0
+            }
+        };
+        self.entries
+            .iter()
+            .map(flags)
+            .fold(0, |all, flags| all | flags)
+    }
+}

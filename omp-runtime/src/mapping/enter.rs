@@ -1,0 +1,252 @@
+//! Plans the entry to a data environment. It happens whole or not at all.
+
+use super::copies::POINTER_BYTES;
+use super::layout::Allocator;
+use super::plan::{Item, Plan, Role};
+use super::table::{BlockId, Found, Mapping, PERMANENT, Table};
+use crate::compiler::MapType;
+use crate::failure::{Failure, Outcome};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    /// Kernels use host memory in place, unless an item says `close`.
+    pub(crate) shared_memory: bool,
+    /// Whether the blocks of a mapper's components may share an allocation.
+    pub(crate) pack_components: bool,
+    /// Whether all blocks may, which suits a region, where they also end together.
+    pub(crate) pack_all: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Entered {
+    Yes,
+    /// Another thread is copying back storage that this construct needs. Try again once it has.
+    Blocked,
+}
+
+/// The state of one attempt.
+struct Entry<'a> {
+    table: &'a mut Table,
+    plan: &'a mut Plan,
+    rules: Rules,
+    /// Blocks with a higher serial are this construct's.
+    serial_before: u64,
+    /// Whether new blocks were joined, so that items must look for theirs again.
+    joined: bool,
+}
+
+impl Table {
+    pub(crate) fn enter(
+        &mut self,
+        plan: &mut Plan,
+        rules: Rules,
+        heap: &impl Allocator,
+    ) -> Outcome<Entered> {
+        self.begin(plan);
+        plan.created.clear();
+        let mut entry = Entry {
+            serial_before: self.last_serial,
+            table: self,
+            plan,
+            rules,
+            joined: false,
+        };
+        let outcome = entry.run(heap);
+        let keeps = matches!(outcome, Ok(Entered::Yes));
+        if !keeps || entry.joined {
+            for &id in &plan.created {
+                if !keeps || self.blocks[id].storage.is_none() {
+                    self.destroy(id, &mut plan.released);
+                }
+            }
+        }
+        outcome
+    }
+}
+
+impl Entry<'_> {
+    fn run(&mut self, heap: &impl Allocator) -> Outcome<Entered> {
+        for index in 0..self.plan.items.len() {
+            let block = self.find_or_create(self.plan.items[index])?;
+            if block.is_some_and(|id| self.table.blocks[id].leaving) {
+                return Ok(Entered::Blocked);
+            }
+            self.plan.items[index].block = block;
+        }
+
+        let mut first_packed = if self.rules.pack_all { 0 } else { usize::MAX };
+        let mut attaches = false;
+        for index in 0..self.plan.items.len() {
+            if index == self.plan.clauses && self.rules.pack_components {
+                first_packed = first_packed.min(self.plan.touches.len());
+            }
+            self.visit(index)?;
+            attaches |= self.plan.items[index].pointer != 0;
+        }
+        self.table.assign_storage(self.plan, first_packed, heap)?;
+
+        // Nothing fails from here on.
+        for touch in &mut self.plan.touches {
+            let mapping = &mut self.table.blocks[touch.block].mapping;
+            mapping.dynamic_count +=
+                u64::from(touch.counts_dynamic && mapping.dynamic_count != PERMANENT);
+            mapping.hold_count += u64::from(touch.counts_hold);
+            touch.mapping = *mapping;
+        }
+        if attaches {
+            (0..self.plan.items.len()).for_each(|index| self.attach(self.plan.items[index]));
+        }
+        self.plan.uploads.finish(self.table, &self.plan.touches);
+        Ok(Entered::Yes)
+    }
+
+    fn is_fresh(&self, id: BlockId) -> bool {
+        self.table.blocks[id].serial > self.serial_before
+    }
+
+    fn create(&mut self, item: &Item, begin: usize, end: usize) -> BlockId {
+        let (directive, name) = (self.plan.directive, item.section.name);
+        let mapping = Mapping {
+            begin,
+            end,
+            base: item.base,
+            directive,
+            name,
+            ..Mapping::default()
+        };
+        let id = self.table.create(mapping, item.role == Role::Private);
+        self.plan.created.push(id);
+        id
+    }
+
+    /// Makes sure that an item with bytes has a block, unless it stays in host memory.
+    fn find_or_create(&mut self, item: Item) -> Outcome<Option<BlockId>> {
+        let range = item.section.range();
+        match item.role {
+            _ if range.is_empty() => return Ok(None),
+            Role::Private => return Ok(Some(self.create(&item, range.start, range.end))),
+            Role::Map => {}
+            _ => return Ok(None),
+        }
+        let first = match self.table.find(&range) {
+            Found::Inside(id) => return Ok(Some(id)),
+            Found::Nothing if self.stays_on_host(&item) => return Ok(None),
+            Found::Nothing if item.flags.has(MapType::PRESENT) => {
+                return Err(Failure::NotPresent(item.section).into());
+            }
+            Found::Nothing => return Ok(Some(self.create(&item, range.start, range.end))),
+            Found::Overlapping(first) => first,
+        };
+        if let Some(older) = self
+            .table
+            .blocks_over(first, &range)
+            .find(|&id| !self.is_fresh(id))
+        {
+            // An implicit map settles for the part that is present.
+            let block = &self.table.blocks[older];
+            if item.flags.has(MapType::IMPLICIT) || block.leaving {
+                return Ok(Some(older));
+            }
+            return Err(Failure::Extends(item.section, item.flags, block.mapping).into());
+        }
+        // Sections of one construct that overlap share one block.
+        let (mut begin, mut end) = (range.start, range.end);
+        for id in self.table.blocks_over(first, &range).collect::<Vec<_>>() {
+            let mapping = &self.table.blocks[id].mapping;
+            (begin, end) = (begin.min(mapping.begin), end.max(mapping.end));
+            self.table.hide(id);
+        }
+        self.joined = true;
+        Ok(Some(self.create(&item, begin, end)))
+    }
+
+    fn stays_on_host(&self, item: &Item) -> bool {
+        self.rules.shared_memory && !item.flags.has(MapType::CLOSE)
+    }
+
+    /// Ties an item to its block, now that all blocks exist, and notes its count and upload.
+    fn visit(&mut self, index: usize) -> Outcome {
+        let item = self.plan.items[index];
+        let (range, known) = (item.section.range(), item.block);
+        let block = match item.role {
+            Role::Literal => None,
+            Role::Private => known,
+            Role::Map if known.is_some_and(|id| !self.table.blocks[id].private) => known,
+            Role::Map | Role::Lookup if !range.is_empty() => match self.table.find(&range) {
+                Found::Inside(id) | Found::Overlapping(id) if !self.table.blocks[id].leaving => {
+                    Some(id)
+                }
+                _ => None,
+            },
+            _ => self.table.matching(range.start),
+        };
+        let fresh = block.is_some_and(|id| self.is_fresh(id));
+        let absent = fresh || (block.is_none() && !self.stays_on_host(&item));
+        if item.role == Role::Map && item.flags.has(MapType::PRESENT) && absent {
+            return Err(Failure::NotPresent(item.section).into());
+        }
+
+        let touch = block.map(|id| self.table.touch(self.plan, id, fresh));
+        self.plan.items[index].touch = touch;
+        if let Some(touch) = touch.filter(|_| item.counts() || item.role == Role::Private) {
+            self.plan.touches[touch as usize].count(item.flags);
+            if item.flags.has(MapType::TO) && (fresh || item.flags.has(MapType::ALWAYS)) {
+                self.plan
+                    .uploads
+                    .add(&mut self.plan.touches, touch, range, item.section.name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Points the device's copy of an item's pointer at the item's storage.
+    fn attach(&mut self, item: Item) {
+        if item.pointer == 0 || !matches!(item.role, Role::Map | Role::Attach | Role::Capture) {
+            return;
+        }
+        let bytes = if item.role == Role::Attach {
+            item.section.bytes.max(POINTER_BYTES)
+        } else {
+            POINTER_BYTES
+        };
+        let slot = item.pointer..item.pointer + bytes;
+        let holder = match item.role {
+            Role::Capture => {
+                let parent = item
+                    .flags
+                    .parent()
+                    .and_then(|parent| self.plan.items.get(parent));
+                let touch = parent.and_then(|parent| self.plan.touch_of(parent));
+                touch
+                    .filter(|touch| touch.mapping.contains(&slot))
+                    .map(|touch| touch.block)
+            }
+            _ => self.table.holding(&slot),
+        };
+        let Some(holder) = holder else { return };
+        let holder_is_fresh = self.is_fresh(holder);
+
+        let writes = match self.plan.touch_of(&item) {
+            // With nothing to point at, new storage starts with the host's value, not with garbage.
+            None => holder_is_fresh && item.role == Role::Map,
+            Some(target) => {
+                let due = holder_is_fresh || target.fresh || item.flags.has(MapType::ALWAYS);
+                if item.role == Role::Attach && !due {
+                    return;
+                }
+                let value = target.mapping.translate(item.base);
+                let attachments = self.table.blocks[holder]
+                    .attachments
+                    .get_or_insert_default();
+                attachments.insert(item.pointer, value) != Some(value) || due
+            }
+        };
+        // The holder is touched even if nothing is written: another thread's write may be in flight.
+        let touch = self.table.touch(self.plan, holder, holder_is_fresh);
+        if writes {
+            self.plan
+                .uploads
+                .add(&mut self.plan.touches, touch, slot, item.section.name);
+        }
+    }
+}

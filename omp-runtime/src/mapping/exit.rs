@@ -1,0 +1,167 @@
+//! Plans the constructs that create no storage: exits from a data environment, and updates.
+
+use super::plan::{Item, Plan, Role};
+use super::table::{BlockId, Found, PERMANENT, Table};
+use crate::compiler::MapType;
+use crate::failure::{Failure, Outcome};
+
+impl Table {
+    /// Plans `target exit data`, or the end of `target data`. Call `settle` after the downloads.
+    pub(crate) fn exit(&mut self, plan: &mut Plan, shared_memory: bool) -> Outcome {
+        self.resolve(plan, shared_memory)?;
+        for item in plan.items.iter().filter(|item| item.counts()) {
+            if let Some(touch) = item.touch {
+                plan.touches[touch as usize].count(item.flags);
+            }
+        }
+        self.release(plan);
+        Ok(())
+    }
+
+    /// Plans the end of a region, which gives back exactly the references that its entry took.
+    /// Returns whether the downloads are the predicted ones, of blocks that nobody else has visited.
+    pub(crate) fn leave(&mut self, plan: &mut Plan) -> bool {
+        let predicted = plan.downloads.transfers().len();
+        let mut undisturbed = true;
+        for touch in &mut plan.touches {
+            let block = &self.blocks[touch.block];
+            if block.serial != touch.serial || block.leaving {
+                // Another thread has deleted it under the region.
+                (touch.serial, touch.counts_dynamic, touch.counts_hold) = (0, false, false);
+            }
+            undisturbed &= !touch.fresh || (touch.serial != 0 && block.stamp == plan.stamp);
+        }
+        plan.downloads.clear();
+        self.release(plan);
+        undisturbed && plan.downloads.transfers().len() == predicted
+    }
+
+    /// Fills in the downloads that `leave` will plan if no other thread interferes. It leaves them
+    /// empty if they would include a block that is not the region's own.
+    pub(crate) fn predict_downloads(&self, plan: &mut Plan) {
+        for item in plan
+            .items
+            .iter()
+            .filter(|item| item.role == Role::Map && item.flags.has(MapType::FROM))
+        {
+            let Some(touch) = item.touch else { continue };
+            if plan.touches[touch as usize].fresh {
+                plan.downloads.add(
+                    &mut plan.touches,
+                    touch,
+                    item.section.range(),
+                    item.section.name,
+                );
+            } else if item.flags.has(MapType::ALWAYS) {
+                return plan.downloads.clear();
+            }
+        }
+        plan.downloads.finish(self, &plan.touches);
+    }
+
+    /// Removes the blocks that an exit has left without references.
+    pub(crate) fn settle(&mut self, plan: &mut Plan) {
+        for touch in plan.touches.iter().rev().filter(|touch| touch.dying) {
+            self.destroy(touch.block, &mut plan.released);
+        }
+    }
+
+    /// Plans `target update`, or a mere look at the items.
+    pub(crate) fn update(&mut self, plan: &mut Plan, shared_memory: bool) -> Outcome {
+        self.resolve(plan, shared_memory)?;
+        for item in &plan.items {
+            let Some(touch) = item.touch else { continue };
+            for (flag, copies) in [
+                (MapType::TO, &mut plan.uploads),
+                (MapType::FROM, &mut plan.downloads),
+            ] {
+                if item.flags.has(flag) {
+                    copies.add(
+                        &mut plan.touches,
+                        touch,
+                        item.section.range(),
+                        item.section.name,
+                    );
+                }
+            }
+        }
+        plan.uploads.finish(self, &plan.touches);
+        plan.downloads.finish(self, &plan.touches);
+        Ok(())
+    }
+
+    /// Ties each item to the block that is present for it. One without is ignored.
+    fn resolve(&mut self, plan: &mut Plan, shared_memory: bool) -> Outcome {
+        self.begin(plan);
+        for index in 0..plan.items.len() {
+            let item = plan.items[index];
+            let block = if item.counts() {
+                self.present(&item)
+            } else {
+                None
+            };
+            if item.counts()
+                && block.is_none()
+                && item.flags.has(MapType::PRESENT)
+                && !shared_memory
+            {
+                return Err(Failure::NotPresent(item.section).into());
+            }
+            plan.items[index].touch = block.map(|id| self.touch(plan, id, false));
+        }
+        Ok(())
+    }
+
+    fn present(&mut self, item: &Item) -> Option<BlockId> {
+        let range = item.section.range();
+        if range.is_empty() {
+            return self.matching(range.start);
+        }
+        let id = match self.find(&range) {
+            Found::Inside(id) => id,
+            Found::Overlapping(id) if item.flags.has(MapType::IMPLICIT) => id,
+            _ => return None,
+        };
+        (!self.blocks[id].leaving).then_some(id)
+    }
+
+    /// Lowers each touched block's counts once, and decides the downloads.
+    fn release(&mut self, plan: &mut Plan) {
+        for touch in plan
+            .touches
+            .iter_mut()
+            .filter(|touch| touch.counts_dynamic || touch.counts_hold)
+        {
+            let block = &mut self.blocks[touch.block];
+            let mapping = &mut block.mapping;
+            if mapping.dynamic_count != PERMANENT && touch.counts_dynamic {
+                let drop = if touch.deletes {
+                    mapping.dynamic_count
+                } else {
+                    1
+                };
+                mapping.dynamic_count = mapping.dynamic_count.saturating_sub(drop);
+            }
+            mapping.hold_count = mapping.hold_count.saturating_sub(touch.counts_hold.into());
+            block.leaving = mapping.dynamic_count == 0 && mapping.hold_count == 0;
+            (touch.mapping, touch.dying) = (*mapping, block.leaving);
+        }
+        for item in plan
+            .items
+            .iter()
+            .filter(|item| item.role == Role::Map && item.flags.has(MapType::FROM))
+        {
+            let Some(index) = item.touch else { continue };
+            let touch = &plan.touches[index as usize];
+            if touch.dying || (item.flags.has(MapType::ALWAYS) && touch.serial != 0) {
+                plan.downloads.add(
+                    &mut plan.touches,
+                    index,
+                    item.section.range(),
+                    item.section.name,
+                );
+            }
+        }
+        plan.downloads.finish(self, &plan.touches);
+    }
+}

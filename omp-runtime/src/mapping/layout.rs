@@ -1,0 +1,134 @@
+//! Gives storage to a construct's new blocks. Small ones lie side by side, so that they cost one
+//! allocation and travel in one copy.
+
+use outboard::Address;
+use outboard::internal::{Heap, Lease};
+
+use super::plan::{Plan, Section, Touch};
+use super::table::{Mapping, Storage, Table};
+use crate::failure::{Failure, Outcome};
+
+const LARGEST_GROUP: usize = 256 << 10;
+const LARGEST_MEMBER: usize = 64 << 10;
+const LEAST_ALIGNMENT: usize = 16;
+const MOST_ALIGNMENT: usize = 256;
+
+pub(crate) trait Allocator {
+    fn allocate(&self, bytes: usize, alignment: usize) -> outboard::Result<Lease>;
+}
+
+impl Allocator for Heap {
+    fn allocate(&self, bytes: usize, alignment: usize) -> outboard::Result<Lease> {
+        Heap::allocate(self, bytes, alignment)
+    }
+}
+
+/// A block starts `lead` bytes after a multiple of `alignment`.
+struct Fit {
+    alignment: usize,
+    lead: usize,
+}
+
+impl Fit {
+    /// Types are not known. But none is aligned to more than its size, and a part of an array or
+    /// struct must keep whatever alignment the whole has on the host.
+    fn of(mapping: &Mapping) -> Self {
+        let by_size = (1 << mapping.bytes().ilog2()).clamp(LEAST_ALIGNMENT, MOST_ALIGNMENT);
+        if mapping.base == mapping.begin {
+            return Self {
+                alignment: by_size,
+                lead: 0,
+            };
+        }
+        let of_whole = 1 << (mapping.base | MOST_ALIGNMENT).trailing_zeros();
+        Self {
+            alignment: by_size.max(of_whole),
+            lead: mapping.begin % of_whole,
+        }
+    }
+}
+
+impl Table {
+    /// Allocates for each fresh touch. Those from `first_packed` on may share storage, which is
+    /// then held until the last of them goes.
+    pub(super) fn assign_storage(
+        &mut self,
+        plan: &mut Plan,
+        first_packed: usize,
+        heap: &impl Allocator,
+    ) -> Outcome {
+        let (mut first, mut bytes, mut alignment) = (0, 0, 0);
+        for index in 0..plan.touches.len() {
+            if !plan.touches[index].fresh {
+                continue;
+            }
+            let mapping = plan.touches[index].mapping;
+            let (fit, alone) = (
+                Fit::of(&mapping),
+                index < first_packed || mapping.bytes() > LARGEST_MEMBER,
+            );
+            let start_after =
+                |bytes: usize| ((bytes + fit.alignment - 1) & !(fit.alignment - 1)) + fit.lead;
+            if bytes > 0 && (alone || start_after(bytes) + mapping.bytes() > LARGEST_GROUP) {
+                self.allocate_group(
+                    &mut plan.touches[first..index],
+                    std::mem::take(&mut bytes),
+                    alignment,
+                    heap,
+                )?;
+            }
+            if bytes == 0 {
+                (first, alignment) = (index, 0);
+            }
+            let start = start_after(bytes);
+            plan.touches[index].mapping.device = start as Address;
+            (bytes, alignment) = (
+                start.saturating_add(mapping.bytes()),
+                alignment.max(fit.alignment),
+            );
+            if alone {
+                self.allocate_group(
+                    &mut plan.touches[index..=index],
+                    std::mem::take(&mut bytes),
+                    alignment,
+                    heap,
+                )?;
+            }
+        }
+        if bytes > 0 {
+            self.allocate_group(&mut plan.touches[first..], bytes, alignment, heap)?;
+        }
+        Ok(())
+    }
+
+    /// Turns the offsets of the fresh touches into addresses in one new allocation.
+    fn allocate_group(
+        &mut self,
+        touches: &mut [Touch],
+        bytes: usize,
+        alignment: usize,
+        heap: &impl Allocator,
+    ) -> Outcome {
+        let lease = heap.allocate(bytes, alignment).map_err(|error| {
+            let Mapping {
+                begin, end, name, ..
+            } = touches[0].mapping;
+            Failure::NoStorage(
+                Section {
+                    begin,
+                    bytes: end - begin,
+                    name,
+                },
+                error,
+            )
+        })?;
+        let storage = self.storage.add(Storage { lease, users: 0 });
+        for touch in touches.iter_mut().filter(|touch| touch.fresh) {
+            touch.mapping.device += lease.address;
+            let block = &mut self.blocks[touch.block];
+            (block.mapping.device, block.storage) = (touch.mapping.device, Some(storage));
+            self.storage[storage].users += 1;
+        }
+        Ok(())
+    }
+}

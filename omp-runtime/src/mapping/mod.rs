@@ -1,0 +1,24 @@
+//! The device data environment: which host bytes have device storage, and what each construct
+//! does to them.
+//!
+//! A construct is planned as a whole, in the specification's order: find or create each block of
+//! storage, change each block's reference count once, decide the copies, and attach pointers. The
+//! [`Plan`] is plain data. Nothing here touches a device or the program's memory.
+
+mod address_map;
+mod copies;
+mod enter;
+mod exit;
+mod layout;
+#[cfg(test)]
+mod model_test;
+mod plan;
+mod table;
+
+pub use copies::{Copies, Piece, Transfer};
+pub(crate) use enter::{Entered, Rules};
+
+pub use plan::{Item, Role, Section, Touch};
+pub(crate) use plan::{Plan, Ticket};
+pub(crate) use table::Table;
+pub use table::{Mapping, PERMANENT};

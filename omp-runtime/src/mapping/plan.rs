@@ -1,0 +1,144 @@
+//! What a construct asks for, and what is to be done about it.
+
+use std::ops::Range;
+
+use outboard::Address;
+use outboard::internal::Lease;
+
+use super::copies::Copies;
+use super::table::{BlockId, Mapping};
+use crate::compiler::{Directive, MapType, Name};
+
+/// Host bytes that the program names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Section {
+    pub begin: usize,
+    pub bytes: usize,
+    pub name: Name,
+}
+
+impl Section {
+    #[must_use]
+    pub fn range(&self) -> Range<usize> {
+        self.begin..self.begin.wrapping_add(self.bytes)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A list item of a map or motion clause.
+    Map,
+    /// Only needs its device address; a mapper's components do the mapping.
+    Lookup,
+    /// Only attaches a pointer. The section's size is that of the pointer or descriptor.
+    Attach,
+    /// Redirects a pointer inside its parent item, such as a lambda's captured reference.
+    Capture,
+    /// Gets storage that no other construct can see.
+    Private,
+    /// Is passed as it is.
+    Literal,
+}
+
+/// One entry of a construct's flat list.
+#[derive(Clone, Copy, Debug)]
+pub struct Item {
+    pub role: Role,
+    pub flags: MapType,
+    pub section: Section,
+    /// The start of the array or struct that the section is part of; for a literal, its value.
+    pub base: usize,
+    /// The address of the pointer to attach, or 0.
+    pub pointer: usize,
+    pub(super) block: Option<BlockId>,
+    pub(super) touch: Option<u32>,
+}
+
+impl Item {
+    #[must_use]
+    pub fn new(role: Role, base: usize, section: Section, flags: MapType) -> Self {
+        Self {
+            role,
+            flags,
+            section,
+            base,
+            pointer: 0,
+            block: None,
+            touch: None,
+        }
+    }
+
+    /// Whether it changes a reference count. Asking for an address does not.
+    pub(super) fn counts(&self) -> bool {
+        self.role == Role::Map && (self.section.bytes > 0 || !self.flags.has(MapType::RETURN_PARAM))
+    }
+}
+
+/// What one construct does to one block of storage.
+#[derive(Clone, Copy, Debug)]
+pub struct Touch {
+    /// The block, with its counts as the construct leaves them.
+    pub mapping: Mapping,
+    /// The construct created it.
+    pub fresh: bool,
+    /// The construct removes it.
+    pub dying: bool,
+    /// It is a private copy, outside the data environment.
+    pub private: bool,
+    /// The construct changes its dynamic count.
+    pub counts_dynamic: bool,
+    /// The construct changes its `ompx_hold` count.
+    pub counts_hold: bool,
+    /// The construct resets its dynamic count.
+    pub deletes: bool,
+    pub(super) block: BlockId,
+    pub(super) serial: u64,
+    /// The position of its latest range among the copies being gathered.
+    pub(super) last_range: u32,
+}
+
+impl Touch {
+    pub(super) fn count(&mut self, flags: MapType) {
+        self.counts_hold |= flags.has(MapType::HOLD);
+        self.counts_dynamic |= !flags.has(MapType::HOLD);
+        self.deletes |= flags.has(MapType::DELETE);
+    }
+}
+
+/// Names the uploads of one construct, which other threads may have to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket {
+    pub(crate) lane: u32,
+    pub(crate) serial: u64,
+}
+
+/// One construct's items, and the work that follows from them. It is reused, with its capacity.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) directive: Directive,
+    pub(crate) items: Vec<Item>,
+    /// How many of the items are the construct's own, and not expanded from them.
+    pub(crate) clauses: usize,
+    pub(crate) touches: Vec<Touch>,
+    pub(crate) uploads: Copies,
+    pub(crate) downloads: Copies,
+    /// Uploads of other constructs that must land before the touched blocks are used.
+    pub(crate) awaited: Vec<Ticket>,
+    /// Storage that no block uses any more, to be freed once the table is unlocked.
+    pub(crate) released: Vec<Lease>,
+    pub(super) created: Vec<BlockId>,
+    /// Marks the blocks that this construct was the last to visit.
+    pub(super) stamp: u64,
+}
+
+impl Plan {
+    pub(crate) fn touch_of(&self, item: &Item) -> Option<&Touch> {
+        item.touch.map(|index| &self.touches[index as usize])
+    }
+
+    /// What an item's base is on the device, if the item has storage there.
+    pub(crate) fn device_base(&self, item: &Item) -> Option<Address> {
+        self.touch_of(item)
+            .map(|touch| touch.mapping.translate(item.base))
+    }
+}

@@ -1,0 +1,324 @@
+//! The blocks of storage that are present on one device.
+
+use std::ops::Range;
+
+use outboard::Address;
+use outboard::internal::Lease;
+
+use super::address_map::AddressMap;
+use super::plan::{Plan, Ticket, Touch};
+use crate::compiler::{Directive, Name};
+
+/// The dynamic count of `declare target` variables and associated pointers, which never changes.
+pub const PERMANENT: u64 = u64::MAX;
+/// How many removed mappings are remembered, to explain a fault.
+const REMEMBERED: usize = 16;
+
+pub(super) type BlockId = u32;
+
+/// Host bytes and their storage on a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub begin: usize,
+    pub end: usize,
+    /// The start of the array or struct that was mapped, which may lie outside the section.
+    pub base: usize,
+    /// Where `begin` is on the device.
+    pub device: Address,
+    pub dynamic_count: u64,
+    pub hold_count: u64,
+    /// The directive that created it.
+    pub directive: Directive,
+    pub name: Name,
+}
+
+impl Mapping {
+    #[must_use]
+    pub fn bytes(&self) -> usize {
+        self.end - self.begin
+    }
+
+    /// The device address for a host address, which need not lie inside.
+    #[must_use]
+    pub fn translate(&self, host: usize) -> Address {
+        self.device
+            .wrapping_add(host.wrapping_sub(self.begin) as Address)
+    }
+
+    #[must_use]
+    pub fn contains(&self, range: &Range<usize>) -> bool {
+        self.begin <= range.start && range.end <= self.end
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Block {
+    pub(super) mapping: Mapping,
+    /// Unique and increasing, so it also tells a block's age. 0 for a vacant slot.
+    pub(super) serial: u64,
+    /// The storage that it shares with its neighbours; `None` if the runtime does not own it.
+    pub(super) storage: Option<u32>,
+    /// The device value of each attached pointer, by its host address.
+    pub(super) attachments: Option<Box<AddressMap<Address>>>,
+    pub(super) writer: Option<Ticket>,
+    /// It is being copied back, and will then be removed.
+    pub(super) leaving: bool,
+    pub(super) private: bool,
+    /// The last construct that visited it, and the position of that construct's touch.
+    pub(super) stamp: u64,
+    pub(super) touch: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Storage {
+    pub(super) lease: Lease,
+    pub(super) users: u32,
+}
+
+/// A vector whose slots are reused.
+#[derive(Default)]
+pub(super) struct Slots<T> {
+    values: Vec<T>,
+    vacant: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Found {
+    Nothing,
+    Inside(BlockId),
+    /// The lowest block that the range overlaps without fitting into it.
+    Overlapping(BlockId),
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(super) blocks: Slots<Block>,
+    pub(super) storage: Slots<Storage>,
+    index: AddressMap<BlockId>,
+    /// The last block that a search found. A struct's members and pointers keep coming back to it.
+    recent: Option<BlockId>,
+    pub(super) last_serial: u64,
+    last_stamp: u64,
+    /// Device addresses of blocks up to this serial may be known outside the runtime.
+    revealed_serial: u64,
+    removed: [Mapping; REMEMBERED],
+    removed_count: usize,
+}
+
+impl Table {
+    /// The mapping that holds a byte.
+    pub(crate) fn mapping_at(&mut self, host: usize) -> Option<Mapping> {
+        self.block_at(host).map(|id| self.blocks[id].mapping)
+    }
+
+    /// The first mapping that overlaps a range.
+    pub(crate) fn overlapping(&mut self, range: &Range<usize>) -> Option<Mapping> {
+        match self.find(range) {
+            Found::Nothing => None,
+            Found::Inside(id) | Found::Overlapping(id) => Some(self.blocks[id].mapping),
+        }
+    }
+
+    /// Every mapping, by host address.
+    pub(crate) fn mappings(&self) -> impl Iterator<Item = Mapping> {
+        self.index.from(0).map(|(_, id)| self.blocks[id].mapping)
+    }
+
+    /// The mappings that were removed last, in no order.
+    pub(crate) fn recently_removed(&self) -> &[Mapping] {
+        &self.removed[..self.removed_count.min(REMEMBERED)]
+    }
+
+    /// Adds storage that the runtime does not own, over a range that is not mapped.
+    pub(crate) fn add_permanent(&mut self, mapping: Mapping) {
+        self.create(
+            Mapping {
+                dynamic_count: PERMANENT,
+                ..mapping
+            },
+            false,
+        );
+    }
+
+    /// Removes the permanent mapping that starts at `host`.
+    pub(crate) fn remove_permanent(&mut self, host: usize) {
+        if let Some(id) = self
+            .block_at(host)
+            .filter(|&id| self.blocks[id].storage.is_none())
+        {
+            self.destroy(id, &mut Vec::new());
+        }
+    }
+
+    /// Notes that the address of any block so far may now be known outside the runtime.
+    pub(crate) fn reveal(&mut self) {
+        self.revealed_serial = self.last_serial;
+    }
+
+    /// Whether nobody but the runtime can know where any of the plan's blocks is.
+    pub(crate) fn is_secret(&self, plan: &Plan) -> bool {
+        plan.touches.iter().all(|touch| {
+            touch.serial > self.revealed_serial && self.blocks[touch.block].storage.is_some()
+        })
+    }
+
+    /// Makes others wait for `ticket` before they use a block that this plan uploads to.
+    pub(crate) fn announce_uploads(&mut self, plan: &Plan, ticket: Ticket) {
+        for transfer in plan.uploads.transfers() {
+            self.blocks[plan.touches[transfer.touch()].block].writer = Some(ticket);
+        }
+    }
+
+    pub(super) fn begin(&mut self, plan: &mut Plan) {
+        self.last_stamp += 1;
+        plan.stamp = self.last_stamp;
+        plan.touches.clear();
+        plan.uploads.clear();
+        plan.downloads.clear();
+        plan.awaited.clear();
+    }
+
+    /// Looks for a range of at least one byte.
+    pub(super) fn find(&mut self, range: &Range<usize>) -> Found {
+        if let Some(id) = self
+            .recent
+            .filter(|&id| self.blocks[id].mapping.contains(range))
+        {
+            return Found::Inside(id);
+        }
+        match self.index.around(range.start) {
+            (Some(id), _) if self.blocks[id].mapping.contains(range) => {
+                self.recent = Some(id);
+                Found::Inside(id)
+            }
+            (Some(id), _) if range.start < self.blocks[id].mapping.end => Found::Overlapping(id),
+            (_, Some(id)) if self.blocks[id].mapping.begin < range.end => Found::Overlapping(id),
+            _ => Found::Nothing,
+        }
+    }
+
+    /// The blocks that overlap a range, from the first such block on.
+    pub(super) fn blocks_over(
+        &self,
+        first: BlockId,
+        range: &Range<usize>,
+    ) -> impl Iterator<Item = BlockId> {
+        let following = self.index.from(self.blocks[first].mapping.begin);
+        following
+            .take_while(|&(begin, _)| begin < range.end)
+            .map(|(_, id)| id)
+    }
+
+    fn block_at(&mut self, host: usize) -> Option<BlockId> {
+        self.holding(&(host..host.checked_add(1)?))
+    }
+
+    /// The present block that holds a whole range.
+    pub(super) fn holding(&mut self, range: &Range<usize>) -> Option<BlockId> {
+        match self.find(range) {
+            Found::Inside(id) if !self.blocks[id].leaving => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The present block that a pointer matches: one that it points into, or else one whose range,
+    /// extended to its base, holds it.
+    pub(super) fn matching(&self, pointer: usize) -> Option<BlockId> {
+        let (below, above) = self.index.around(pointer);
+        let mapping = |id: BlockId| &self.blocks[id].mapping;
+        below
+            .filter(|&id| pointer < mapping(id).end || pointer <= mapping(id).base)
+            .or(above.filter(|&id| mapping(id).base <= pointer))
+            .filter(|&id| !self.blocks[id].leaving)
+    }
+
+    /// The plan's one touch of a block.
+    pub(super) fn touch(&mut self, plan: &mut Plan, id: BlockId, fresh: bool) -> u32 {
+        let block = &mut self.blocks[id];
+        if block.stamp != plan.stamp {
+            (block.stamp, block.touch) = (plan.stamp, plan.touches.len() as u32);
+            plan.touches.push(Touch {
+                mapping: block.mapping,
+                fresh,
+                dying: false,
+                private: block.private,
+                counts_dynamic: false,
+                counts_hold: false,
+                deletes: false,
+                block: id,
+                serial: block.serial,
+                last_range: u32::MAX,
+            });
+            plan.awaited.extend(
+                block
+                    .writer
+                    .filter(|ticket| plan.awaited.last() != Some(ticket)),
+            );
+        }
+        block.touch
+    }
+
+    /// Adds a block that has no storage yet.
+    pub(super) fn create(&mut self, mapping: Mapping, private: bool) -> BlockId {
+        self.last_serial += 1;
+        let id = self.blocks.add(Block {
+            mapping,
+            serial: self.last_serial,
+            private,
+            ..Block::default()
+        });
+        if !private {
+            self.index.insert(mapping.begin, id);
+        }
+        id
+    }
+
+    /// Takes a block out of the index, but keeps its slot.
+    pub(super) fn hide(&mut self, id: BlockId) {
+        if !std::mem::replace(&mut self.blocks[id].private, true) {
+            self.index.remove(self.blocks[id].mapping.begin);
+        }
+        self.recent.take_if(|recent| *recent == id);
+    }
+
+    pub(super) fn destroy(&mut self, id: BlockId, released: &mut Vec<Lease>) {
+        self.hide(id);
+        let block = self.blocks.remove(id);
+        let Some(storage) = block.storage else { return };
+        self.removed[self.removed_count % REMEMBERED] = block.mapping;
+        self.removed_count += 1;
+        self.storage[storage].users -= 1;
+        if self.storage[storage].users == 0 {
+            released.push(self.storage.remove(storage).lease);
+        }
+    }
+}
+
+impl<T: Default> Slots<T> {
+    pub(super) fn add(&mut self, value: T) -> u32 {
+        let Some(index) = self.vacant.pop() else {
+            self.values.push(value);
+            return self.values.len() as u32 - 1;
+        };
+        self[index] = value;
+        index
+    }
+
+    fn remove(&mut self, index: u32) -> T {
+        self.vacant.push(index);
+        std::mem::take(&mut self[index])
+    }
+}
+
+impl<T> std::ops::Index<u32> for Slots<T> {
+    type Output = T;
+    fn index(&self, index: u32) -> &T {
+        &self.values[index as usize]
+    }
+}
+
+impl<T> std::ops::IndexMut<u32> for Slots<T> {
+    fn index_mut(&mut self, index: u32) -> &mut T {
+        &mut self.values[index as usize]
+    }
+}

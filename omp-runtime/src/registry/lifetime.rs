@@ -1,0 +1,67 @@
+//! Notices when the process exits or forks.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use crate::failure::{Failure, Outcome};
+use crate::library::Library;
+
+/// The thread that is running the exit handlers, or 0.
+static EXITING_THREAD: AtomicI32 = AtomicI32::new(0);
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+fn this_thread() -> i32 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::gettid() }
+}
+
+/// Call this when a library has come into use. The same call unregisters a library at `dlclose`
+/// and at exit, and a handler that is added after the library's own runs first only at exit.
+pub(crate) fn watch() {
+    extern "C" fn exiting() {
+        EXITING_THREAD.store(this_thread(), Ordering::Release);
+    }
+    extern "C" fn forked() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    static WATCHING_FORKS: Once = Once::new();
+    // SAFETY: the handlers only store to atomics, and this library is never unloaded.
+    unsafe {
+        libc::atexit(exiting);
+        WATCHING_FORKS.call_once(|| _ = libc::pthread_atfork(None, None, Some(forked)));
+    }
+}
+
+pub(super) fn is_exiting() -> bool {
+    EXITING_THREAD.load(Ordering::Acquire) != 0
+}
+
+pub(super) fn is_forked() -> bool {
+    FORKED.load(Ordering::Relaxed)
+}
+
+/// The child of a `fork` has the devices' state but not their threads.
+#[inline]
+pub(crate) fn check_not_forked() -> Outcome {
+    if is_forked() {
+        return Err(Failure::other(
+            "this process was forked after a device had started, and the child of a fork cannot use it: fork before the first offload, or exec in the child",
+        ));
+    }
+    Ok(())
+}
+
+/// Stops a thread for good if another is ending the process. Drivers shut down under it then, and
+/// its failure must not replace the program's exit status.
+pub(crate) fn wait_if_exiting() {
+    while ![0, this_thread()].contains(&EXITING_THREAD.load(Ordering::Acquire)) {
+        std::thread::park();
+    }
+}
+
+/// Notes that a library has unregistered, and tells whether it was the last one at exit.
+pub(super) fn retire(library: &Library) -> bool {
+    library.retired.store(true, Ordering::Relaxed);
+    is_exiting()
+        && super::find_library(|library| !library.retired.load(Ordering::Relaxed)).is_none()
+}

@@ -1,0 +1,109 @@
+//! The process's libraries, and the devices that can run them.
+//!
+//! Libraries register from their constructors, with the loader's lock held. So no lock here is
+//! ever held while a plugin, which may need the loader, is called.
+
+mod lifetime;
+mod numbering;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+
+pub(crate) use lifetime::{check_not_forked, wait_if_exiting, watch};
+pub(crate) use numbering::{MOST_DEVICES, plugins, select_for_construct};
+pub use numbering::{admit_all_devices, device_count, devices, select};
+
+use crate::compiler::Descriptor;
+use crate::events::{Activity, Event, Scope};
+use crate::failure::{Failure, Outcome};
+use crate::library::Library;
+use crate::settings::{Policy, SETTINGS};
+use crate::{info, libomp};
+
+const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+
+/// In the order of registration. Where two define one symbol, the first serves it.
+static LIBRARIES: RwLock<Vec<Arc<Library>>> = RwLock::new(Vec::new());
+/// Counts registrations, so that others can tell cheaply that there is something new.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+static REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
+
+/// # Safety
+/// The descriptor is a compiler's, and its object stays loaded until it is unregistered.
+pub unsafe fn register(descriptor: &Descriptor) -> Outcome {
+    if SETTINGS.policy == Policy::Disabled {
+        return Ok(());
+    }
+    if SETTINGS.record {
+        return Err(Failure::other(RECORD_AND_REPLAY));
+    }
+    outboard::internal::remember_affinity();
+    libomp::connect();
+    info::start();
+    // SAFETY: as the caller promises.
+    let library = unsafe { Library::read(descriptor) }.map_err(|cause| {
+        Failure::other(format!("cannot register a program's device code: {cause}"))
+    })?;
+    require(library.requirements());
+    // Drivers start now, and not on first use, because they stop in exit handlers, which run in
+    // reverse order: this way they outlast the program's static objects.
+    numbering::admit_devices_for(&library);
+    LIBRARIES.write().push(Arc::new(library));
+    GENERATION.fetch_add(1, Ordering::Release);
+    Ok(())
+}
+
+/// The answer to a request for recording or replaying kernels.
+pub const RECORD_AND_REPLAY: &str = "kernel record and replay is not supported: run the program on LLVM's own runtime for that, or use `outboard profile`";
+
+/// Runs a library's device destructors, and forgets it.
+pub fn unregister(descriptor: *const Descriptor) {
+    if lifetime::is_forked() {
+        return;
+    }
+    let is_it = |library: &Library| library.descriptor == descriptor as usize;
+    let Some(library) = find_library(is_it) else {
+        return;
+    };
+    let on_devices = || devices().filter_map(|device| Some((device, device.program(&library)?)));
+
+    // At exit nothing needs to be given back, and other threads and later handlers may still
+    // offload. Only destructors call for unloading.
+    if !lifetime::is_exiting() || on_devices().any(|(_, program)| program.has_destructors()) {
+        LIBRARIES.write().retain(|library| !is_it(library));
+        on_devices().for_each(|(device, program)| device.unload(program));
+    }
+    if lifetime::retire(&library) {
+        for device in devices().filter(|device| device.is_started()) {
+            Scope::new(device, Activity::Housekeeping).emit(|| Event::DeviceStopped);
+        }
+    }
+}
+
+/// Adds flags of the `requires` directive.
+pub fn require(flags: u64) {
+    REQUIREMENTS.fetch_or(flags, Ordering::Relaxed);
+}
+
+pub(crate) fn requires_shared_memory() -> bool {
+    REQUIREMENTS.load(Ordering::Relaxed) & UNIFIED_SHARED_MEMORY != 0
+}
+
+#[inline]
+pub(crate) fn generation() -> u64 {
+    GENERATION.load(Ordering::Acquire)
+}
+
+pub(crate) fn find_library(mut wanted: impl FnMut(&Library) -> bool) -> Option<Arc<Library>> {
+    LIBRARIES
+        .read()
+        .iter()
+        .find(|library| wanted(library))
+        .cloned()
+}
+
+pub(crate) fn libraries() -> Vec<Arc<Library>> {
+    LIBRARIES.read().clone()
+}

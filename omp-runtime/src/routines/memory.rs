@@ -1,0 +1,126 @@
+//! Allocating and pinning.
+
+use outboard::{Address, MemoryKind};
+
+use crate::device::Device;
+use crate::events::{Activity, Event, Phase, Scope};
+use crate::failure::{Failure, Outcome};
+use crate::registry;
+
+/// Returns 0 for no bytes. The host's memory comes from `malloc`.
+pub fn allocate(
+    routine: &'static str,
+    device: i64,
+    kind: MemoryKind,
+    bytes: usize,
+) -> Outcome<Address> {
+    let device = registry::select(device)?;
+    if bytes == 0 {
+        return Ok(0);
+    }
+    let Some(device) = device else {
+        // SAFETY: it has no preconditions.
+        return match unsafe { libc::malloc(bytes) } as Address {
+            0 => Err(Failure::other(format!(
+                "cannot allocate {bytes} bytes on the host: out of memory"
+            ))),
+            address => Ok(address),
+        };
+    };
+    let (handle, scope) = (
+        device.handle()?,
+        Scope::new(device, Activity::Routine(routine)),
+    );
+    scope.emit(|| Event::Allocate(Phase::Begin, 0, bytes));
+    let buffer = handle.allocate(kind, bytes);
+    let address = buffer.as_ref().map_or(0, outboard::Buffer::address);
+    scope.emit(|| Event::Allocate(Phase::End, address, bytes));
+    device.allocations.lock().insert(address, buffer?);
+    Ok(address)
+}
+
+/// # Safety
+/// On the host, the address is 0 or from `allocate`. On a device, no work uses the memory.
+pub unsafe fn free(routine: &'static str, device: i64, address: Address) -> Outcome {
+    if address == 0 {
+        return Ok(());
+    }
+    let Some(device) = registry::select(device)? else {
+        // SAFETY: as the caller promises.
+        unsafe { libc::free(address as *mut _) };
+        return Ok(());
+    };
+    // libomp's allocators name the default device of the moment, which may have changed since.
+    let any_device = routine.starts_with("llvm_");
+    let mut candidates = std::iter::once(device).chain(registry::devices().filter(|_| any_device));
+    let found =
+        candidates.find_map(|owner| Some((owner, owner.allocations.lock().remove(&address)?)));
+    let (owner, buffer) = found.ok_or_else(|| not_allocated(device, address))?;
+    Scope::new(owner, Activity::Routine(routine))
+        .around(|phase| Event::Free(phase, address), || drop(buffer));
+    Ok(())
+}
+
+fn not_allocated(device: &Device, address: Address) -> Box<Failure> {
+    let holder =
+        registry::devices().find_map(|owner| Some((owner, allocation_at(owner, address)?)));
+    let cause = match holder {
+        Some((owner, (start, _))) if start == address => {
+            format!("it belongs to device {}", owner.number())
+        }
+        Some((_, (start, _))) => format!(
+            "it lies {} bytes into the allocation at {start:#x}",
+            address - start
+        ),
+        None => "it was freed already (a double free), or was never allocated".into(),
+    };
+    Failure::other(format!(
+        "cannot free {address:#x} on device {}: {cause}",
+        device.number()
+    ))
+}
+
+/// The start and size of the program's allocation that holds an address.
+pub(super) fn allocation_at(device: &Device, address: Address) -> Option<(Address, usize)> {
+    let allocations = device.allocations.lock();
+    let (&start, buffer) = allocations.range(..=address).next_back()?;
+    (address - start < buffer.size() as Address).then(|| (start, buffer.size()))
+}
+
+/// Pins host memory, and gives the address at which the device reaches it.
+///
+/// # Safety
+/// The range stays mapped until it is unpinned.
+pub unsafe fn pin(device: i64, host: *mut u8, bytes: usize) -> Outcome<Address> {
+    let device = registry::select(device)?;
+    match device {
+        _ if bytes == 0 => Ok(0),
+        None => Ok(host as Address),
+        Some(device) => {
+            // SAFETY: as the caller promises.
+            let pin = unsafe { device.handle()?.pin(host, bytes) }?;
+            let address = pin.address();
+            device
+                .pins
+                .lock()
+                .push((host as usize..host as usize + bytes, pin));
+            Ok(address)
+        }
+    }
+}
+
+/// Undoes the latest pin that starts at an address, or else the latest that holds it.
+pub fn unpin(device: i64, host: usize) -> Outcome {
+    let Some(device) = registry::select(device)? else {
+        return Ok(());
+    };
+    let mut pins = device.pins.lock();
+    let starting = pins.iter().rposition(|(range, _)| range.start == host);
+    let index = starting.or_else(|| pins.iter().rposition(|(range, _)| range.contains(&host)));
+    let pin = pins.remove(
+        index.ok_or_else(|| Failure::other(format!("{host:#x} is not locked for {device}")))?,
+    );
+    drop(pins);
+    drop(pin);
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! The device memory routines. Each returns its failure, which the caller reports and survives.
+
+mod copy;
+mod memory;
+mod presence;
+
+pub use copy::{Rectangle, copy, copy_rectangle, fill};
+pub use memory::{allocate, free, pin, unpin};
+pub use presence::{associate, disassociate, is_accessible, is_present, mapped_pointer};

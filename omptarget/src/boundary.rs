@@ -1,0 +1,28 @@
+//! Keeps panics and failures on this side of the C interface.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use omp_runtime::failure::{Failure, Outcome};
+use omp_runtime::report::{self, Site};
+
+/// Runs an entry point. After a panic the data environment cannot be trusted, so the process ends.
+#[inline]
+pub(crate) fn guard<T>(body: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        die("the runtime panicked, which is a bug in Outboard: please report it")
+    })
+}
+
+/// Runs a routine. A failure is reported, and the program gets `on_failure`.
+pub(crate) fn routine<T>(name: &str, on_failure: T, body: impl FnOnce() -> Outcome<T>) -> T {
+    guard(|| {
+        body().unwrap_or_else(|failure| {
+            report::routine(name, &failure);
+            on_failure
+        })
+    })
+}
+
+pub(crate) fn die(message: &str) -> ! {
+    report::fatal(&Site::NONE, &Failure::other(message))
+}

@@ -1,0 +1,73 @@
+//! Questions about the devices, and the runtime's own reports.
+
+use std::ffi::{CString, c_int, c_void};
+
+use omp_runtime::{info, registry};
+use outboard::Text;
+
+use crate::boundary::{guard, routine};
+
+/// libomp asks this wherever the library stands in the search order.
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_get_num_devices() -> c_int {
+    guard(registry::device_count) as c_int
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_num_devices() -> c_int {
+    __tgt_get_num_devices()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_initial_device() -> c_int {
+    __tgt_get_num_devices()
+}
+
+/// Device code has its own, so this is always asked on the host.
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_device_num() -> c_int {
+    __tgt_get_num_devices()
+}
+
+/// The host has no block-shared memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> *mut c_void {
+    std::ptr::null_mut()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_set_info_flag(level: u32) {
+    guard(|| info::set_level(level));
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn ompx_dump_mapping_tables() {
+    guard(|| print(&info::all_tables()));
+}
+
+/// Returns whether there was a device to describe.
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_print_device_info(device: i64) -> c_int {
+    routine("__tgt_print_device_info", 0, || {
+        let Some(device) = registry::select(device)? else {
+            return Ok(0);
+        };
+        let (plugin, info) = (device.plugin().name(), device.info());
+        print(&format!(
+            "{device}\n    plugin: {plugin}\n    uid: {}\n    memory: {} bytes\n    compute units: {}\n    warp size: {}\n    threads in a block: {}\n",
+            info.uid.text(),
+            info.memory_bytes,
+            info.compute_units,
+            info.warp_size,
+            info.max_block_threads
+        ));
+        Ok(1)
+    })
+}
+
+/// Goes through C's stream, to stay in order with the program's own output.
+fn print(text: &str) {
+    let text = CString::new(text).unwrap_or_default();
+    // SAFETY: the format takes one string.
+    unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
+}

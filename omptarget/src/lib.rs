@@ -1,0 +1,14 @@
+//! `libomptarget`: the C entry points that compiled programs and libomp call.
+//!
+//! Each one brings its arguments into one form and calls `omp-runtime`. Their safety contracts are
+//! those of the compiler's interface and of the OpenMP specification. Merely loading the library
+//! does nothing, since it may be preloaded into any process.
+
+#![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
+
+mod boundary;
+mod constructs;
+mod devices;
+mod legacy;
+mod memory;
+mod registration;

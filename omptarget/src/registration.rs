@@ -1,0 +1,61 @@
+//! Programs and libraries announcing their device code.
+
+use std::sync::Once;
+
+use omp_runtime::compiler::Descriptor;
+use omp_runtime::registry;
+use omp_runtime::report::{self, Site};
+
+use crate::boundary::guard;
+
+fn start() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        if let Some(filter) = std::env::var_os("OUTBOARD_LOG") {
+            env_logger::Builder::new()
+                .parse_filters(&filter.to_string_lossy())
+                .init();
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&Descriptor>) {
+    guard(|| {
+        start();
+        let Some(descriptor) = descriptor else { return };
+        // SAFETY: the compiler's constructor passes its descriptor, and unregisters it at unloading.
+        if let Err(failure) = unsafe { registry::register(descriptor) } {
+            report::fatal(&Site::NONE, &failure);
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
+    guard(|| registry::unregister(descriptor));
+}
+
+/// From clang 16. Later versions put the flags into an entry.
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_register_requires(flags: i64) {
+    registry::require(flags as u64);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_rtl_init() {
+    guard(start);
+}
+
+/// The runtime lasts as long as the process, so there is nothing to undo.
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_rtl_deinit() {}
+
+/// Makes every plugin's devices visible, whether or not the program has an image for them.
+#[unsafe(no_mangle)]
+pub extern "C" fn __tgt_init_all_rtls() {
+    guard(|| {
+        start();
+        registry::admit_all_devices();
+    });
+}
