@@ -31,8 +31,9 @@ pub fn compare_with_stock() -> Result<()> {
         bench.join("updates.c"),
     ];
     let included = ["harness.c", "harness.h", "cases.h"].map(|name| bench.join(name));
-    Recipe::new(Compiler::LLVM_19, Language::C, Target::Gfx942)?
-        .build(&sources, &included, &program)?;
+    let mut recipe = Recipe::new(Compiler::LLVM_19, Language::C, Target::Gfx942)?;
+    recipe.flags.push("-D_GNU_SOURCE".into());
+    recipe.build(&sources, &included, &program)?;
 
     let mut table = "\nSimulator counts for one region, Outboard / stock LLVM 19:\n\n\
         | Case | HSA calls | Packets | Host waits | Signals created | Pool allocations |\n\
@@ -67,6 +68,8 @@ pub fn compare_with_stock() -> Result<()> {
 
 /// Gives each counter's growth for one call of the case, after warming up.
 fn measure(program: &Path, case: &str, runtime: &Path) -> Result<impl Fn(&str) -> f64 + use<>> {
+    // Otherwise the loader would quietly fall back to stock's, which lies beside libomp.
+    assert!(runtime.join("libomptarget.so.19.1").exists());
     let libraries = [
         runtime.to_owned(),
         dist()?.join("lib/simulator"),
