@@ -64,26 +64,17 @@ const SOURCES: &[(&str, &str)] = &[
 pub fn build() -> Result<PathBuf> {
     let root = toolchain::workspace_root();
     let dist = toolchain::target_dir().join("dist");
-    let products = PRODUCTS.iter().filter(|product| {
-        let manifest = std::fs::read_to_string(root.join(product.package).join("Cargo.toml"));
-        manifest.is_ok_and(|text| product.package == "cli" || text.contains("cdylib"))
-    });
-    if products.clone().next().is_some() {
-        let packages = products.clone().flat_map(|product| ["-p", product.package]);
-        let artifacts = cargo::build(packages.chain(["--release"]))?;
-        for product in products {
-            let path = dist.join(product.path);
-            files::copy(artifacts.of(product.package)?, &path)?;
-            for name in product.symlinks {
-                let target = path.file_name().unwrap_or_default();
-                files::symlink(target, &path.with_file_name(name))?;
-            }
+    let packages = PRODUCTS.iter().flat_map(|product| ["-p", product.package]);
+    let artifacts = cargo::build(packages.chain(["--release"]))?;
+    for product in PRODUCTS {
+        let path = dist.join(product.path);
+        files::copy(artifacts.of(product.package)?, &path)?;
+        for name in product.symlinks {
+            let target = path.file_name().unwrap_or_default();
+            files::symlink(target, &path.with_file_name(name))?;
         }
     }
-    for (source, path) in SOURCES
-        .iter()
-        .filter(|(source, _)| root.join(source).exists())
-    {
+    for (source, path) in SOURCES {
         files::copy(&root.join(source), &dist.join(path))?;
     }
     Ok(dist)

@@ -139,6 +139,8 @@ impl Suite {
         let environment = json!({
             "LD_LIBRARY_PATH": libraries.to_string_lossy(),
             "IS_APU": "0",
+            // Stock leaks, and the simulator's report of that would fail tests that match stderr.
+            "OUTBOARD_SIM_LEAKS": "ignore",
             // libomp caps teams by the number of cores, and some tests count on more.
             "KMP_TEAMS_THREAD_LIMIT": "256",
         });
