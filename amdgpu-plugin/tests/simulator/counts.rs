@@ -87,8 +87,15 @@ fn measure(program: &Path, case: &str, runtime: &Path) -> Result<impl Fn(&str) -
         .filter_map(|line| serde_json::from_str(line).ok())
         .collect();
     let [before, after] = <[Value; 2]>::try_from(reports).expect("two reports");
+    // The simulator moves on once in so many polls, so their number in a polling loop says nothing
+    // about the runtime.
+    let loops = case == "nowait_region";
+    let read = move |report: &Value, counter: &str| {
+        let polls = report["calls"]["hsa_signal_load_scacquire"].as_f64();
+        let left_out = polls.filter(|_| loops && counter == "total_calls");
+        report[counter].as_f64().unwrap() - left_out.unwrap_or(0.0)
+    };
     Ok(move |counter: &str| {
-        let [before, after] = [&before, &after].map(|report| report[counter].as_f64().unwrap());
-        (after - before) / f64::from(CALLS)
+        (read(&after, counter) - read(&before, counter)) / f64::from(CALLS)
     })
 }
