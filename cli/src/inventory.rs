@@ -1,7 +1,7 @@
 //! The plugins and devices of this machine. Its fields are the keys of `info --json`, which are
 //! promised for good.
 
-use outboard::{DeviceFlags, DeviceInfo, MemoryKind, PoolInfo, Text};
+use outboard::{DeviceFlags, DeviceInfo, MemoryKind, PoolInfo, Services, Support, Text};
 use serde::Serialize;
 
 /// The plugin whose driver the simulator stands in for.
@@ -45,7 +45,16 @@ pub struct Device {
     max_block_threads: u32,
     max_shared_bytes: u32,
     pub capabilities: Vec<&'static str>,
+    pub services: DeviceServices,
     pub pools: Vec<Pool>,
+}
+
+/// The names of the optional services, by who provides them.
+#[derive(Serialize)]
+pub struct DeviceServices {
+    pub native: Vec<&'static str>,
+    pub built: Vec<&'static str>,
+    pub absent: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -119,7 +128,22 @@ impl Device {
             max_block_threads: info.max_block_threads,
             max_shared_bytes: info.max_shared_bytes,
             capabilities: capabilities.map(|(_, name)| *name).collect(),
+            services: DeviceServices::new(info),
             pools: pools.iter().map(Pool::new).collect(),
+        }
+    }
+}
+
+impl DeviceServices {
+    fn new(info: &DeviceInfo) -> Self {
+        let with = |support| {
+            let services = Services::each().filter(|&(each, _)| Support::of(info, each) == support);
+            services.map(|(_, name)| name).collect()
+        };
+        Self {
+            native: with(Support::Native),
+            built: with(Support::Built),
+            absent: with(Support::Absent),
         }
     }
 }

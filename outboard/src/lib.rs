@@ -32,6 +32,7 @@ mod plugin;
 mod queue;
 mod raw;
 mod search;
+mod services;
 mod transfer;
 
 pub use device::Device;
@@ -40,9 +41,10 @@ pub use module::{Kernel, Module};
 pub use plugin::Plugin;
 pub use plugin_api::{
     Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Global, Import,
-    KernelInfo, Launch, LaunchFlags, MemoryKind, PoolInfo, Result, Text,
+    KernelInfo, Launch, LaunchFlags, MemoryKind, PoolInfo, Result, Services, Text,
 };
 pub use queue::{Event, Queue};
+pub use services::Support;
 
 /// What Outboard's own runtime and command build on. It may change in any release.
 #[doc(hidden)]

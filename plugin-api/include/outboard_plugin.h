@@ -18,7 +18,7 @@
 #define OUTBOARD_ABI_MAJOR 1
 
 // Grows when something is appended. Every minor version works with every other.
-#define OUTBOARD_ABI_MINOR 0
+#define OUTBOARD_ABI_MINOR 1
 
 // The least alignment, in bytes, of every allocation.
 #define OUTBOARD_ALLOCATION_ALIGNMENT 256
@@ -118,6 +118,45 @@ typedef uint32_t OutboardDeviceFlags;
 // The device and the host share their physical memory, as on an APU.
 #define OUTBOARD_DEVICE_FLAGS_INTEGRATED 4
 
+// Optional services, as a bit set. A device sets the bit of each that its plugin provides itself,
+// and the runtime builds what it can of the others. The functions of a service whose bit is clear
+// are null, or fail with `OUTBOARD_UNSUPPORTED`.
+typedef uint64_t OutboardServices;
+// Advice, prefetch and range queries for memory of the `OUTBOARD_MEMORY_KIND_SHARED` kind.
+#define OUTBOARD_SERVICES_MANAGED 1
+// The allocation behind an address. Only the runtime knows it, so no plugin sets this.
+#define OUTBOARD_SERVICES_POINTER_INFO 2
+// Addresses and physical memory that are managed separately.
+#define OUTBOARD_SERVICES_VIRTUAL_MEMORY 4
+// Memory that other processes can map.
+#define OUTBOARD_SERVICES_IPC 8
+// Memory that other drivers can map, as a dma-buf.
+#define OUTBOARD_SERVICES_DMA_BUF 16
+// Fills with a pattern.
+#define OUTBOARD_SERVICES_FILL 32
+// Copies in two and three dimensions.
+#define OUTBOARD_SERVICES_RECT 64
+// Copies between the plugin's devices that do not go through the runtime.
+#define OUTBOARD_SERVICES_PEER 128
+// Transfers to and from files. The runtime pipelines them, so no plugin sets this.
+#define OUTBOARD_SERVICES_FILE 256
+// Events that order work across queues. Every plugin has them, and need not say so.
+#define OUTBOARD_SERVICES_EVENTS 512
+// Host functions that run in queue order.
+#define OUTBOARD_SERVICES_CALLBACKS 1024
+// Writing a value, and waiting for one, in queue order.
+#define OUTBOARD_SERVICES_VALUES 2048
+// When kernels and copies ran, by the device's clock.
+#define OUTBOARD_SERVICES_TIMESTAMPS 4096
+// A queue's priority and compute units.
+#define OUTBOARD_SERVICES_QUEUE_OPTIONS 8192
+// Launches whose blocks are all resident at once.
+#define OUTBOARD_SERVICES_COOPERATIVE 16384
+// Kernels of one queue that run together when their memory does not overlap.
+#define OUTBOARD_SERVICES_INDEPENDENT 32768
+// Calls from a running kernel to the host.
+#define OUTBOARD_SERVICES_HOST_CALLS 65536
+
 // A device's identity and limits.
 typedef struct OutboardDeviceInfo {
   // The size of this struct.
@@ -156,6 +195,8 @@ typedef struct OutboardDeviceInfo {
   uint32_t max_shared_bytes;
   // Zero.
   uint32_t reserved;
+  // The optional services that the plugin provides on this device. Since 1.1.
+  OutboardServices services;
 } OutboardDeviceInfo;
 
 // One of the memory pools that a device's allocations come from.
@@ -264,6 +305,54 @@ typedef struct OutboardLaunchInfo {
   // end, and valid only during the call. On a CPU each is an 8-byte integer or pointer.
   const uint8_t *arguments;
 } OutboardLaunchInfo;
+
+// Where a box of bytes lies. Its rows do not overlap, and nor do its slices.
+typedef struct OutboardPitched {
+  // The box's first byte.
+  OutboardAddress address;
+  // The bytes from one row to the next, at least the width.
+  size_t row_pitch;
+  // The bytes from one slice to the next, at least what the rows of a slice span.
+  size_t slice_pitch;
+} OutboardPitched;
+
+// The size of a box of bytes.
+typedef struct OutboardExtent {
+  // The bytes in a row.
+  size_t width;
+  // The rows in a slice.
+  size_t height;
+  // The slices; 1 in two dimensions.
+  size_t depth;
+} OutboardExtent;
+
+// The `OUTBOARD_SERVICES_FILL`, `OUTBOARD_SERVICES_RECT` and `OUTBOARD_SERVICES_PEER` services. A call that fails with `OUTBOARD_UNSUPPORTED` has queued
+// nothing, and the runtime builds it from plain copies: so a plugin need serve only the shapes
+// that its driver has.
+typedef struct OutboardTransfersTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // Queues a fill of memory of any kind with a pattern, which is valid only during the call.
+  // Its length is a power of two up to 128, and divides both the address and `bytes`.
+  OutboardCode (*fill)(OutboardQueue *queue,
+                       OutboardAddress destination,
+                       size_t bytes,
+                       const uint8_t *pattern,
+                       size_t pattern_bytes,
+                       OutboardErrorInfo *error);
+  // Queues a copy between two boxes that share no byte, and touches nothing between their rows.
+  // Each lies in one allocation or global of the queue's device, of any kind; on a device with
+  // `OUTBOARD_DEVICE_FLAGS_UNIFIED_MEMORY` and `OUTBOARD_DEVICE_FLAGS_DIRECT_COPIES`, in any host memory.
+  OutboardCode (*copy_rect)(OutboardQueue *queue,
+                            const OutboardPitched *destination,
+                            const OutboardPitched *source,
+                            const OutboardExtent *extent,
+                            OutboardErrorInfo *error);
+  // Whether `copy` reaches another device of the same instance without going through the host.
+  bool (*reaches_peer)(OutboardDevice *device, OutboardDevice *peer);
+} OutboardTransfersTable;
 
 // Everything that a plugin offers. A function may be null only if it says "Optional".
 //
@@ -458,6 +547,8 @@ typedef struct OutboardPluginTable {
   // Optional. The driver's own handle for a queue, such as a `CUstream` or an `hsa_queue_t *`,
   // or null. From then on, waits and queries also cover the work that others put on it.
   void *(*native_queue)(OutboardQueue *queue);
+  // Optional, since 1.1, as is every sub-table. The rules of this table hold for them too.
+  const OutboardTransfersTable *transfers;
 } OutboardPluginTable;
 
 // Returns the plugin's table, which must stay valid and unchanged for the life of the process.

@@ -14,12 +14,13 @@ pub mod abi;
 mod error;
 #[doc(hidden)]
 pub mod export;
+pub mod services;
 mod text;
 mod traits;
 
 pub use abi::{
-    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Global, KernelInfo,
-    LaunchFlags, MemoryKind, PoolInfo,
+    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Extent, Global, KernelInfo,
+    LaunchFlags, MemoryKind, Pitched, PoolInfo, Services,
 };
 pub use error::{Error, Result};
 pub use text::Text;

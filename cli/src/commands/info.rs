@@ -6,7 +6,7 @@ use crate::environment::Environment;
 use crate::inventory::{Device, Inventory, Plugin};
 use crate::settings::{Plugins, SIMULATION_NOTICE, Simulation};
 
-/// List the plugins, their devices and memory pools, and why a plugin has no device
+/// List the plugins, their devices, services and memory pools, and why a plugin has no device
 #[derive(clap::Args)]
 pub struct Info {
     /// Print JSON
@@ -95,6 +95,13 @@ fn device_lines(device: &Device) -> Vec<String> {
         format!("  device {index}: {name} ({simulated}{kind}, {architecture}, {uid})"),
         format!("    {}", facts.join(", ")),
     ];
+    let services = [
+        ("native services", &device.services.native),
+        ("built above the plugin", &device.services.built),
+        ("unsupported", &device.services.absent),
+    ];
+    let listed = services.iter().filter(|(_, names)| !names.is_empty());
+    lines.extend(listed.map(|(heading, names)| format!("    {heading}: {}", names.join(", "))));
     lines.extend(device.pools.iter().map(|pool| {
         let users = if pool.kinds.is_empty() {
             "the plugin".into()

@@ -5,6 +5,7 @@
 mod device;
 mod module;
 mod queue;
+mod services;
 mod table;
 
 pub(crate) use device::{Device, Instance};

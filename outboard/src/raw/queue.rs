@@ -10,7 +10,7 @@ use plugin_api::{Address, Launch, Result};
 use super::{Device, Kernel, call, try_call};
 
 pub(crate) struct Queue {
-    table: &'static PluginTable,
+    pub(super) table: &'static PluginTable,
     handle: *mut abi::Queue,
     /// Whether anything was queued since the work was last known to be complete.
     busy: bool,
@@ -46,7 +46,7 @@ impl Queue {
     }
 
     /// The handle, for a call that adds work.
-    fn feed(&mut self) -> *mut abi::Queue {
+    pub(super) fn feed(&mut self) -> *mut abi::Queue {
         self.busy = true;
         self.handle
     }

@@ -33,7 +33,7 @@ impl Table {
         library.into_raw();
 
         // SAFETY: the entry takes nothing, and returns null or a table that starts with its size.
-        let functions = match unsafe { entry() } {
+        let mut functions = match unsafe { entry() } {
             table if table.is_null() => {
                 return Err(invalid("its entry function returned no table"));
             }
@@ -41,6 +41,8 @@ impl Table {
             table => unsafe { abi::read_sized(table) },
         };
         check(&functions)?;
+        // SAFETY: as the caller promises, and the major version is ours.
+        unsafe { super::services::complete(&mut functions) };
         // SAFETY: the table's strings are null or terminated.
         let (name, version) = unsafe { (text(functions.name), text(functions.version)) };
         Ok(Self {

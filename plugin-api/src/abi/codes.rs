@@ -89,7 +89,7 @@ impl LaunchFlags {
 }
 
 macro_rules! bit_set {
-    ($($set:ident),*) => {$(
+    ($($set:ty),*) => {$(
         impl $set {
             /// Whether every bit of `other` is set.
             #[must_use]
@@ -106,7 +106,7 @@ macro_rules! bit_set {
         }
     )*};
 }
-bit_set!(DeviceFlags, LaunchFlags);
+bit_set!(DeviceFlags, LaunchFlags, super::Services);
 
 impl core::fmt::Display for MemoryKind {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {

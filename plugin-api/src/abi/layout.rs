@@ -12,7 +12,7 @@ use super::{
 pub unsafe trait Extensible: Default {}
 
 macro_rules! extensible {
-    ($($name:ident = $bytes:literal),* $(,)?) => {$(
+    ($($name:ty = $bytes:literal),* $(,)?) => {$(
         const _: () = assert!(size_of::<$name>() == $bytes);
 
         impl $name {
@@ -39,13 +39,14 @@ macro_rules! extensible {
 extensible! {
     ErrorInfo = 2048,
     Host = 16,
-    DeviceInfo = 472,
+    DeviceInfo = 480,
     PoolInfo = 144,
     DeviceOptions = 24,
     ModuleInfo = 32,
     KernelInfo = 24,
     LaunchInfo = 48,
-    PluginTable = 296,
+    PluginTable = 304,
+    super::TransfersTable = 32,
 }
 
 const _: () = assert!(size_of::<Global>() == 16 && size_of::<ImportInfo>() == 16);

@@ -7,19 +7,21 @@
 
 mod codes;
 mod layout;
+mod services;
 mod structs;
 mod table;
 
 pub use codes::*;
 #[doc(hidden)]
 pub use layout::{Extensible, read_sized, write_sized};
+pub use services::*;
 pub use structs::*;
 pub use table::*;
 
 /// Changes when the table changes incompatibly. A runtime loads only its own major version.
 pub const ABI_MAJOR: u16 = 1;
 /// Grows when something is appended. Every minor version works with every other.
-pub const ABI_MINOR: u16 = 0;
+pub const ABI_MINOR: u16 = 1;
 /// The least alignment, in bytes, of every allocation.
 pub const ALLOCATION_ALIGNMENT: usize = 256;
 

@@ -4,7 +4,7 @@
 
 use core::ffi::{c_char, c_void};
 
-use super::{Address, DeviceFlags, DeviceKind, LaunchFlags};
+use super::{Address, DeviceFlags, DeviceKind, LaunchFlags, Services};
 
 /// The capacity of a name, with its terminating NUL.
 pub const NAME_CAPACITY: usize = 128;
@@ -79,6 +79,8 @@ pub struct DeviceInfo {
     pub max_shared_bytes: u32,
     /// Zero.
     pub reserved: u32,
+    /// The optional services that the plugin provides on this device. Since 1.1.
+    pub services: Services,
 }
 
 /// One of the memory pools that a device's allocations come from.

@@ -304,6 +304,9 @@ pub struct PluginTable {
     /// Optional. The driver's own handle for a queue, such as a `CUstream` or an `hsa_queue_t *`,
     /// or null. From then on, waits and queries also cover the work that others put on it.
     pub native_queue: Option<unsafe extern "C" fn(queue: *mut Queue) -> *mut c_void>,
+
+    /// Optional, since 1.1, as is every sub-table. The rules of this table hold for them too.
+    pub transfers: *const super::TransfersTable,
 }
 
 impl PluginTable {

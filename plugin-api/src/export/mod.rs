@@ -8,6 +8,7 @@ mod device;
 mod logger;
 mod module;
 mod queue;
+pub mod services;
 
 use core::ffi::c_char;
 
@@ -16,16 +17,24 @@ use crate::abi::{ABI_MAJOR, ABI_MINOR, PluginTable};
 
 /// Exports a [`Plugin`] from a `cdylib`, as `outboard_plugin_entry`.
 ///
-/// Panics become errors, and the `log` macros reach the runtime's log.
+/// Panics become errors, and the `log` macros reach the runtime's log. The sub-tables of the
+/// [`services`](crate::services) that its device implements follow it by name:
+/// `export_plugin!(MyPlugin, transfers)`.
 #[macro_export]
 macro_rules! export_plugin {
-    ($plugin:ty) => {
+    ($plugin:ty $(, $sub_table:ident)* $(,)?) => {
         /// The plugin's table.
         #[unsafe(no_mangle)]
         pub extern "C" fn outboard_plugin_entry() -> *const $crate::abi::PluginTable {
-            static TABLE: $crate::abi::PluginTable = $crate::export::table::<$plugin>(
-                concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
-            );
+            static TABLE: $crate::abi::PluginTable = {
+                #[allow(unused_mut)]
+                let mut table = $crate::export::table::<$plugin>(
+                    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
+                );
+                $(table.$sub_table =
+                    $crate::export::services::$sub_table::<<$plugin as $crate::Plugin>::Device>();)*
+                table
+            };
             &TABLE
         }
     };
@@ -35,7 +44,6 @@ macro_rules! export_plugin {
 #[must_use]
 pub const fn table<P: Plugin>(version: *const c_char) -> PluginTable {
     PluginTable {
-        size: PluginTable::EMPTY.size,
         abi_major: ABI_MAJOR,
         abi_minor: ABI_MINOR,
         name: P::NAME.as_ptr(),
@@ -74,5 +82,6 @@ pub const fn table<P: Plugin>(version: *const c_char) -> PluginTable {
         wait_event: Some(queue::wait_event::<P::Device>),
         native_device: Some(device::native::<P::Device>),
         native_queue: Some(queue::native::<P::Device>),
+        ..PluginTable::EMPTY
     }
 }

@@ -9,7 +9,7 @@ use crate::{Device, Event, Launch, Queue};
 
 /// # Safety
 /// The queue is a live `D::Queue`, which the table lets one thread use at a time.
-unsafe fn borrow<'a, D: Device>(queue: *mut abi::Queue) -> &'a mut D::Queue {
+pub(super) unsafe fn borrow<'a, D: Device>(queue: *mut abi::Queue) -> &'a mut D::Queue {
     // SAFETY: as the caller promises.
     unsafe { &mut *queue.cast() }
 }

@@ -1,0 +1,54 @@
+//! Which services a device has, and who provides them.
+
+use plugin_api::{DeviceInfo, Services};
+
+use crate::Device;
+
+/// What every plugin has without saying so.
+const REQUIRED: Services = Services::EVENTS;
+
+/// Who provides a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Support {
+    /// The plugin.
+    Native,
+    /// This crate, from the plugin's other calls.
+    Built,
+    /// Nobody: its calls fail with [`Code::UNSUPPORTED`](crate::Code::UNSUPPORTED).
+    Absent,
+}
+
+impl Support {
+    /// Who provides a service on a device, which need not be open.
+    #[must_use]
+    pub fn of(device: &DeviceInfo, service: Services) -> Self {
+        let native = device.services | REQUIRED;
+        if native.contains(service) {
+            Self::Native
+        } else if (native | buildable(native)).contains(service) {
+            Self::Built
+        } else {
+            Self::Absent
+        }
+    }
+}
+
+/// What this crate builds on a plugin that has `native`.
+fn buildable(_native: Services) -> Services {
+    Services::PEER
+}
+
+impl Device {
+    /// Who provides a service.
+    #[must_use]
+    pub fn support(&self, service: Services) -> Support {
+        Support::of(self.info(), service)
+    }
+
+    /// Whether copies to another device go directly, and not through the host.
+    #[must_use]
+    pub fn reaches_peer(&self, peer: &Self) -> bool {
+        self == peer || self.0.raw.reaches_peer(&peer.0.raw)
+    }
+}

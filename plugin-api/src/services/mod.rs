@@ -1,0 +1,10 @@
+//! The traits of the optional services.
+//!
+//! A plugin's [`Device`](crate::Device) implements those that it has. The plugin names their
+//! sub-tables in [`export_plugin!`](crate::export_plugin), and sets their bits in each
+//! [`DeviceInfo::services`](crate::DeviceInfo::services). Each method stands for the sub-table's
+//! function of the same name, where its contract is written.
+
+mod transfers;
+
+pub use transfers::Transfers;
