@@ -48,6 +48,8 @@ impl Runtime {
             Self::Stock => {
                 if is_simulated {
                     libraries.push(toolchain::dist()?.join("lib/simulator"));
+                    // Stock never frees its device heap.
+                    env.push(("OUTBOARD_SIM_LEAKS", "ignore".into()));
                 }
                 if let Binaries::Compiled = binaries {
                     libraries.push(variant.llvm.stock_runtime()?);

@@ -70,9 +70,12 @@ CHECK(private_copies_nothing) {
 
 CHECK(a_hundred_arguments) {
   long base = getpid();
-  FIFTY(DECLARE)
+  FIFTY(DECLARE);
 #pragma omp target
-      {FIFTY(USE)} FIFTY(VERIFY)
+  {
+    FIFTY(USE);
+  }
+  FIFTY(VERIFY);
 }
 
 #pragma omp begin declare target

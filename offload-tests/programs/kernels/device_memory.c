@@ -79,4 +79,5 @@ CHECK(dynamic_shared_memory_by_clause) { expect_reversal(1); }
 
 // @only gpu: the CPU device has no team-shared memory
 // @env LIBOMPTARGET_SHARED_MEMORY_SIZE=1024
+// @skip stock+sim: stock leaves hidden_dynamic_lds_size at 0
 CHECK(dynamic_shared_memory_by_variable) { expect_reversal(0); }

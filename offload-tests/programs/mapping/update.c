@@ -21,6 +21,7 @@ CHECK(only_the_section_moves) {
   EXPECT(!memcmp(a, (int[]){0, 101, 102, 3, 4, 5, 106, 7}, sizeof a));
 }
 
+// @skip stock+sim stock+amd: stock fails on an empty update
 CHECK(absent_and_empty_items_are_ignored) {
   volatile int zero = 0;
   int absent = 1, a[2] = {1, 2};

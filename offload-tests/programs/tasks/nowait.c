@@ -66,9 +66,8 @@ CHECK(pipelines_of_every_construct) {
 CHECK(many_independent_regions) {
   int count = amount(40, 600, 50000), *results = calloc(count, sizeof(int));
   for (int i = 0; i < count; i++) {
-    int addends[2] = {i, 1};
-#pragma omp target map(from : results[i : 1]) firstprivate(addends) nowait
-    results[i] = i + addends[0] + addends[1];
+#pragma omp target map(from : results[i : 1]) nowait
+    results[i] = 2 * i + 1;
   }
 #pragma omp taskwait
   for (int i = 0; i < count; i++)

@@ -120,6 +120,7 @@ CHECK(large_copies_between_devices) {
   omp_target_free(last_copy, last), free(bytes);
 }
 
+// @skip stock+sim stock+amd: stock tries to pin the read-only pages
 CHECK(a_large_read_only_source) {
   size_t size = 9 * MiB;
   unsigned char *bytes = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), seen = 0;
