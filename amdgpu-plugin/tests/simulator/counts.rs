@@ -95,7 +95,5 @@ fn measure(program: &Path, case: &str, runtime: &Path) -> Result<impl Fn(&str) -
         let left_out = polls.filter(|_| loops && counter == "total_calls");
         report[counter].as_f64().unwrap() - left_out.unwrap_or(0.0)
     };
-    Ok(move |counter: &str| {
-        (read(&after, counter) - read(&before, counter)) / f64::from(CALLS)
-    })
+    Ok(move |counter: &str| (read(&after, counter) - read(&before, counter)) / f64::from(CALLS))
 }
