@@ -42,7 +42,7 @@ impl Machine {
         let topology = Topology::new(&settings);
         Ok(Self {
             counters: Counters::default(),
-            space: Space::new(settings.xnack),
+            space: Space::new(&settings),
             virtual_memory: VirtualMemory::default(),
             coherence: Coherence::new(topology.gpus()),
             signals: Signals::new()?,

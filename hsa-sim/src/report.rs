@@ -15,6 +15,8 @@ pub struct Counters {
     #[serde(skip)]
     pub kernels_started: u64,
     pub copies: u64,
+    #[serde(skip)]
+    pub copies_started: u64,
     /// Waits that found their signal unsatisfied. Resuming a wait that ended early is not counted.
     pub host_waits: u64,
     pub signals_created: u64,

@@ -43,6 +43,7 @@ pub enum Victim {
     AnyCall,
     Function(String),
     Kernel(Mishap),
+    Copy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +57,8 @@ pub enum Mishap {
 pub struct Settings {
     pub layout: Layout,
     pub seed: u64,
+    /// When false, errors of programs and of LLVM's plugin that hardware forgives are forgiven.
+    pub strict: bool,
     pub equal_pointers: bool,
     pub isa: Isa,
     pub driver: Driver,
@@ -101,6 +104,7 @@ impl Settings {
         Ok(Self {
             layout,
             seed: number("SEED", 1)?,
+            strict: choice("STRICT", &[("1", true), ("0", false)])?,
             equal_pointers: choice("LOCK", &[("distinct", false), ("equal", true)])?,
             isa: choice(
                 "ISA",
@@ -162,6 +166,7 @@ fn failure(text: &str) -> Result<(Victim, u64), String> {
     let (name, count) = text.split_once(':').unwrap_or((text, "1"));
     let (victim, count) = match name {
         "reset" => (Victim::Kernel(Mishap::Reset), count),
+        "copy-error" => (Victim::Copy, count),
         "queue-error" => (Victim::Kernel(Mishap::QueueError), count),
         "memory-fault" => (Victim::Kernel(Mishap::MemoryFault), count),
         _ if crate::api::can_fail(name) => (Victim::Function(name.into()), count),
@@ -171,7 +176,7 @@ fn failure(text: &str) -> Result<(Victim, u64), String> {
         Ok(count @ 1..) => Ok((victim, count)),
         _ => Err(format!(
             "OUTBOARD_SIM_FAIL is {text:?}, not N or WHAT[:N], where N counts from 1 and WHAT is \
-             reset, queue-error, memory-fault or an HSA function that returns a status"
+             reset, queue-error, memory-fault, copy-error or an HSA function that returns a status"
         )),
     }
 }

@@ -2,7 +2,8 @@
 
 use super::pins::Pins;
 use super::svm::Svm;
-use super::{Addresses, Backing, HostMap, LINE, Pages};
+use super::{Addresses, Backing, HostMap, LINE, PAGE, Pages};
+use crate::settings::Settings;
 use crate::topology::{Agent, COARSE, MAX_AGENTS, Pool, Topology};
 use crate::{Status, require};
 use hsa_sys::*;
@@ -174,10 +175,11 @@ impl Span {
         self.within(&(self.range.start + skipped..self.range.start + kept))
     }
 
-    fn whole_lines(self) -> Self {
-        let range = self.range.start / LINE * LINE..self.range.end.next_multiple_of(LINE);
+    /// Rounded out to multiples of `unit`, which divides a page.
+    fn widened(self, unit: usize) -> Self {
+        let range = self.range.start / unit * unit..self.range.end.next_multiple_of(unit);
         Self {
-            host: self.host / LINE * LINE,
+            host: self.host / unit * unit,
             range,
             grain: self.grain,
         }
@@ -192,10 +194,11 @@ pub struct Space {
     used: [usize; MAX_AGENTS],
     released: VecDeque<(Addresses, Arc<Backing>)>,
     xnack: bool,
+    strict: bool,
 }
 
 impl Space {
-    pub fn new(xnack: bool) -> Self {
+    pub fn new(&Settings { xnack, strict, .. }: &Settings) -> Self {
         Self {
             mappings: BTreeMap::new(),
             pins: Pins::default(),
@@ -203,6 +206,7 @@ impl Space {
             used: [0; MAX_AGENTS],
             released: VecDeque::new(),
             xnack,
+            strict,
         }
     }
 
@@ -223,7 +227,7 @@ impl Space {
             pool.is_global() && size <= pool.size,
             HSA_STATUS_ERROR_INVALID_ALLOCATION,
         )?;
-        let needed = size.next_multiple_of(super::PAGE);
+        let needed = size.next_multiple_of(PAGE);
         require(
             self.used(pool.owner) + needed <= pool.size,
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
@@ -296,15 +300,15 @@ impl Space {
             .is_some_and(|mapping| range.start < mapping.range.end)
     }
 
-    /// What `gpu` has been given around `address`. `widen` rounds it out to whole lines.
-    fn granted(&self, gpu: Agent, address: usize, write: bool, widen: bool) -> Option<Span> {
+    /// What `gpu` has been given around `address`. The range is rounded out to `unit`.
+    fn granted(&self, gpu: Agent, address: usize, write: bool, unit: usize) -> Option<Span> {
         let mapping = self
             .at_or_below(address)
             .map(|mapping| (mapping.grants, mapping.span()));
         let pins = self.pins.iter().map(|pin| (pin.grants, pin.span()));
         (mapping.into_iter().chain(pins))
             .filter(|(grants, _)| grants.allow(gpu, write))
-            .map(|(_, span)| if widen { span.whole_lines() } else { span })
+            .map(|(_, span)| span.widened(unit))
             .find(|span| span.range.contains(&address))
     }
 
@@ -325,8 +329,13 @@ impl Space {
         write: bool,
         host: &mut Option<HostMap>,
     ) -> Option<Span> {
-        // Compilers widen loads within a line.
-        let granted = self.granted(gpu, address, write, !write);
+        let unit = match (self.strict, write) {
+            (true, true) => 1,
+            // Compilers widen loads within a line.
+            (true, false) => LINE,
+            (false, _) => PAGE,
+        };
+        let granted = self.granted(gpu, address, write, unit);
         if granted.is_some() || self.containing(address).is_some() {
             return granted;
         }
@@ -348,7 +357,7 @@ impl Space {
         let mut next = range.start;
         while next < range.end {
             let span = if agent.is_gpu() {
-                self.granted(agent, next, write, false)
+                self.granted(agent, next, write, 1)
                     .or_else(|| self.shared(agent, next, write, false))
             } else {
                 self.for_cpu(next, write)
@@ -368,11 +377,7 @@ impl Space {
     /// Says where `address` is, for a message about `agent`'s failure to access it.
     pub fn explain(&self, agent: Agent, address: usize) -> String {
         let sized = |range: &Addresses| format!("{} bytes at {:#x}", range.len(), range.start);
-        let beyond = |range: &Addresses| {
-            address
-                .checked_sub(range.end)
-                .filter(|&by| by < super::PAGE)
-        };
+        let beyond = |range: &Addresses| address.checked_sub(range.end).filter(|&by| by < PAGE);
         let pinned = self.pins.iter().map(|pin| pin.agent_range());
         let mut near = self
             .at_or_below(address)

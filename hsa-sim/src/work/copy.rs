@@ -116,7 +116,8 @@ impl Machine {
 
     fn check_copy_range(&self, copy: &Copy, agent: Agent) -> (Vec<Span>, Vec<Span>) {
         for (to, from) in copy.rows() {
-            let apart = to.end <= from.start || from.end <= to.start;
+            let apart =
+                to.end <= from.start || from.end <= to.start || to == from && !self.settings.strict;
             rule!(
                 CopyRange,
                 apart,

@@ -157,6 +157,7 @@ fn check_hidden_arguments(
     kernel: &Kernel,
     geometry: &Geometry,
     dynamic_lds: u32,
+    strict: bool,
 ) {
     for argument in &kernel.metadata.arguments {
         let Some(expected) = geometry.hidden(&argument.kind, dynamic_lds) else {
@@ -166,9 +167,12 @@ fn check_hidden_arguments(
         let found = bytes
             .rev()
             .fold(0, |value, &byte| value << 8 | u64::from(byte));
+        // LLVM leaves out the LDS that its environment variable adds.
+        let forgiven =
+            !strict && argument.kind == "hidden_dynamic_lds_size" && found < u64::from(expected);
         rule!(
             HiddenArguments,
-            found == u64::from(expected),
+            found == u64::from(expected) || forgiven,
             "{} has {} = {found} at offset {}, where its packet implies {expected}",
             kernel.name,
             argument.kind,
@@ -262,6 +266,7 @@ impl Machine {
             &dispatch.kernel,
             &geometry,
             dynamic_lds,
+            self.settings.strict,
         );
         dispatch
     }

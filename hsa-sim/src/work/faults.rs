@@ -80,6 +80,18 @@ impl Machine {
         true
     }
 
+    /// Called as each asynchronous copy starts. Returns whether this one is the victim.
+    pub(super) fn inject_copy_error(&mut self) -> bool {
+        self.counters.copies_started += 1;
+        let is_victim = self.settings.fail == Some((Victim::Copy, self.counters.copies_started));
+        if is_victim {
+            self.counters.injected = Some("copy-error");
+            // What depends on the copy waits for a 0 that will not come.
+            self.faulted = true;
+        }
+        is_victim
+    }
+
     fn memory_fault(&mut self, gpu: Agent, address: u64, fault_reason_mask: u32) {
         // The hardware reports only the page.
         let virtual_address = address & !(crate::memory::PAGE as u64 - 1);

@@ -140,6 +140,13 @@ impl Machine {
         self.signals.value(handle).fetch_sub(1, SeqCst);
     }
 
+    /// A negative value is how a copy reports failure.
+    fn fail(&mut self, job: Job) {
+        if let (Some(_), Some(handle)) = (self.retire(&job), job.completion) {
+            self.signals.value(handle).store(-1, SeqCst);
+        }
+    }
+
     fn abandon(&mut self, job: Job) {
         if let Some(signal) = self.retire(&job) {
             signal.orphaned = Some(Orphaned::Fault);

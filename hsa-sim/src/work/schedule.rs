@@ -75,6 +75,10 @@ impl Machine {
                     .expect("it was just listed");
                 job.started = Some(crate::clock::now());
                 if let Action::Copy(copy) = &job.action {
+                    if self.inject_copy_error() {
+                        self.fail(job);
+                        return Step::Worked;
+                    }
                     self.run_copy(copy, job.agent);
                 }
                 self.complete(job);
