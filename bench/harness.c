@@ -47,7 +47,10 @@ static double batch(void (*body)(void *), void *argument, long calls) {
 }
 
 double timed(void (*body)(void *), void *argument) {
+  // Setting up and warming up touch fresh memory, which is slow in a virtual machine.
+  alarm(limit_seconds);
   body(argument);
+  alarm(limit_seconds);
   long calls = 1;
   double seconds[MAX_BATCHES];
   while ((seconds[0] = batch(body, argument, calls)) < BATCH_SECONDS) calls *= 2;

@@ -4,7 +4,8 @@
 //
 // A pattern is a glob for a group, a case, or GROUP/CASE; -x leaves a case out. Each case prints
 // "GROUP/CASE" as it starts and " VALUE us" as it ends, so an unfinished line names the case that
-// ended the program: by status 1 after a wrong result, or by SIGALRM after -l seconds.
+// ended the program: by status 1 after a wrong result, or by SIGALRM once its set-up, its warm-up
+// or its timing has taken -l seconds.
 #pragma once
 #include <stddef.h>
 

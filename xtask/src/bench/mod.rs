@@ -33,7 +33,7 @@ pub struct Options {
     /// Start no further round that would end after this many seconds
     #[arg(long, default_value_t = 140, value_name = "SECONDS")]
     budget: u64,
-    /// Stop a case that takes longer than this
+    /// Stop a case whose set-up, warm-up or timing takes longer than this
     #[arg(long, default_value_t = 10, value_name = "SECONDS")]
     limit: u32,
     /// Where to write the results [default: target/bench/results.json]

@@ -11,7 +11,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
-/// How much of a failed part's log is shown.
+/// How much is shown of a failed part's log, and of the conformance suite's.
 const EXCERPT_LINES: usize = 25;
 
 #[derive(clap::Args)]
@@ -134,7 +134,7 @@ impl Session<'_> {
 
         let text = String::from_utf8_lossy(&fs::read(&path)?).into_owned();
         let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
-        if is_bench || !status.success() {
+        if is_bench || request.part == Part::Conform || !status.success() {
             let excerpt = match is_bench {
                 true => text.trim_end().to_owned(),
                 false => Vec::from_iter(
