@@ -23,6 +23,8 @@ pub const SCENARIOS: &[Scenario] = &[
         "FAIL=memory-fault:3"
     ),
     scenario!(a_memory_fault_fails_the_other_gpu_too, "TOPOLOGY=peers"),
+    scenario!(a_failed_copy_ends_a_wait, "FAIL=copy-error"),
+    scenario!(a_failed_copy_ends_a_polling_loop, "FAIL=copy-error"),
 ];
 
 const WILD: u64 = 0x7000;
@@ -120,6 +122,31 @@ fn a_reported_mishap_names_the_kernel() {
         "memory-fault:3" => assert_mentions(&error, &[&format!("{:#x}", error.address().unwrap())]),
         _ => assert_mentions(&error, &["HSA_STATUS_ERROR"]),
     }
+}
+
+/// The first copy fails, and so never releases the kernel and the copy behind it.
+fn assert_failed_copy_is_reported(complete: impl FnOnce(&mut Queue) -> plugin_api::Result<()>) {
+    let rig = Rig::new();
+    let (mut queue, word) = (rig.queue(), &rig.words(1)[0]);
+    let on_device = rig.allocate(MemoryKind::DEVICE, 8).unwrap();
+    call!(queue.submit(on_device, word.as_ptr().cast(), 8)).unwrap();
+    rig.launch(&mut queue, c"store", &[address(word), 1]);
+    call!(queue.copy(&rig.device, on_device, address(word), 8)).unwrap();
+    let error = complete(&mut queue).unwrap_err();
+    assert_eq!(error.code(), Code::DEVICE_FAULT);
+    assert_mentions(&error, &["copy failed"]);
+    assert_eq!(word.load(SeqCst), 0, "the kernel ran without its input");
+}
+
+fn a_failed_copy_ends_a_wait() {
+    assert_failed_copy_is_reported(|queue| queue.wait());
+}
+
+fn a_failed_copy_ends_a_polling_loop() {
+    assert_failed_copy_is_reported(|queue| {
+        while !queue.query()? {}
+        Ok(())
+    });
 }
 
 fn a_memory_fault_fails_the_other_gpu_too() {
