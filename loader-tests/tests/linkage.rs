@@ -42,21 +42,24 @@ fn plugins_export_only_their_entry() {
 #[test]
 fn the_runtime_exports_all_that_llvms_does() {
     let ours = exports(&shipped(RUNTIME));
-    let stock = exports(&Llvm::V19.stock_runtime().unwrap().join("libomptarget.so"));
-    assert!(stock.contains("__tgt_target_kernel"));
-    assert_eq!(Vec::from_iter(stock.difference(&ours)), [""; 0]);
+    for (llvm, version) in [(Llvm::V16, "16"), (Llvm::V19, "19.1"), (Llvm::V22, "22.1")] {
+        let folder = llvm.stock_runtime().unwrap();
+        let mut stock = exports(&folder.join(format!("libomptarget.so.{version}")));
+        assert!(stock.contains("__tgt_target_kernel"));
+        // Two thread-local C++ objects that LLVM 19 shares with its own plugins.
+        stock.retain(|name| !name.starts_with("_ZN4llvm3omp6target4ompt"));
+        assert_eq!(
+            Vec::from_iter(stock.difference(&ours)),
+            [""; 0],
+            "{version}"
+        );
+    }
 }
 
 #[test]
 fn the_runtime_exports_nothing_stray() {
     const FAMILIES: [&str; 7] = [
-        "__tgt_",
-        "__kmpc_",
-        "__llvm",
-        "llvm_omp_",
-        "omp_",
-        "ompx_",
-        "ompt_",
+        "__tgt_", "__kmpc_", "__llvm", "llvm", "omp_", "ompx_", "ompt_",
     ];
     let mut stray = exports(&shipped(RUNTIME));
     stray.retain(|name| !FAMILIES.iter().any(|family| name.starts_with(family)));

@@ -4,7 +4,7 @@
 //! - [`mapping`] plans what each construct does to the data environment.
 //! - [`device`] carries the plans out, and launches kernels.
 //! - [`registry`] knows the program's libraries, and numbers the devices that can run them.
-//! - [`constructs`] and [`routines`] are the operations behind the C entry points.
+//! - [`constructs`], [`routines`] and [`interop`] are the operations behind the C entry points.
 //! - [`events`] is the one stream that tools watch, and [`report`] words the failures.
 //!
 //! This is not a public interface, and may change in any release.
@@ -15,6 +15,7 @@ pub mod device;
 pub mod events;
 pub mod failure;
 pub mod info;
+pub mod interop;
 pub mod libomp;
 mod library;
 pub mod mapping;
@@ -22,3 +23,4 @@ pub mod registry;
 pub mod report;
 pub mod routines;
 mod settings;
+pub mod tasks;

@@ -8,7 +8,11 @@
 
 mod boundary;
 mod constructs;
+mod deferred;
 mod devices;
+mod interop;
+mod kernel_language;
 mod legacy;
 mod memory;
 mod registration;
+mod uids;

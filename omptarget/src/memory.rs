@@ -11,8 +11,19 @@ use crate::boundary::routine;
 pub(crate) const FAILURE: c_int = -1;
 
 /// Runs a routine that returns 0 for success.
-fn status(name: &str, body: impl FnOnce() -> Outcome) -> c_int {
+pub(crate) fn status(name: &str, body: impl FnOnce() -> Outcome) -> c_int {
     routine(name, FAILURE, || body().map(|()| 0))
+}
+
+/// One of the arrays that describe a rectangular copy.
+pub(crate) unsafe fn dimension_array<'a>(start: *const usize, rank: c_int) -> Outcome<&'a [usize]> {
+    if start.is_null() {
+        return Err(Failure::other(
+            "the volume, an offset or a dimension array is null",
+        ));
+    }
+    // SAFETY: the caller vouches for `rank` elements.
+    Ok(unsafe { std::slice::from_raw_parts(start, rank.max(0) as usize) })
 }
 
 macro_rules! allocators {
@@ -140,13 +151,8 @@ pub unsafe extern "C" fn omp_target_memcpy_rect(
         return c_int::MAX;
     }
     status("omp_target_memcpy_rect", || {
-        let array = |start: *const usize| match start.is_null() {
-            true => Err(Failure::other(
-                "the volume, an offset or a dimension array is null",
-            )),
-            // SAFETY: each of the program's arrays has an element for each dimension.
-            false => Ok(unsafe { std::slice::from_raw_parts(start, rank.max(0) as usize) }),
-        };
+        // SAFETY: each of the program's arrays has an element for each dimension.
+        let array = |start| unsafe { dimension_array(start, rank) };
         let to = Rectangle {
             device: to_device.into(),
             address: to,

@@ -56,12 +56,7 @@ pub unsafe fn copy_rectangle(
     element_bytes: usize,
 ) -> Outcome {
     let devices = (registry::select(to.device)?, registry::select(from.device)?);
-    if volume.is_empty() || element_bytes == 0 {
-        return Err(Failure::other(
-            "the number of dimensions and the element size must be positive",
-        ));
-    }
-    if volume.contains(&0) {
+    if is_empty(volume, element_bytes)? {
         return Ok(());
     }
     let (to_layout, from_layout) = (
@@ -135,6 +130,24 @@ pub unsafe fn fill(device: i64, address: Address, value: u8, bytes: usize) -> Ou
         }
         Ok(lane.stream.wait()?)
     })
+}
+
+fn is_empty(volume: &[usize], element_bytes: usize) -> Outcome<bool> {
+    if volume.is_empty() || element_bytes == 0 {
+        return Err(Failure::other(
+            "the number of dimensions and the element size must be positive",
+        ));
+    }
+    Ok(volume.contains(&0))
+}
+
+/// Refuses now what [`copy`] or [`fill`] would refuse later of one end.
+pub fn check_range(role: &str, end: (i64, Address, usize), bytes: usize) -> Outcome {
+    let device = registry::select(end.0)?;
+    if bytes > 0 {
+        locate(role, device, end.1, end.2, bytes)?;
+    }
+    Ok(())
 }
 
 /// Refuses a range that cannot exist, or that runs out of an allocation that we know.
@@ -224,6 +237,15 @@ struct Layout {
 }
 
 impl Rectangle<'_> {
+    /// Refuses now what [`copy_rectangle`] would refuse later of this end.
+    pub fn check(&self, role: &str, volume: &[usize], element_bytes: usize) -> Outcome {
+        let (mut first, mut span) = (0, 0);
+        if !is_empty(volume, element_bytes)? {
+            Layout { first, span, .. } = self.layout(role, volume, element_bytes)?;
+        }
+        check_range(role, (self.device, self.address, first), span)
+    }
+
     fn layout(&self, role: &str, volume: &[usize], element_bytes: usize) -> Outcome<Layout> {
         let mut layout = Layout {
             strides: vec![0; volume.len()],

@@ -4,6 +4,6 @@ mod copy;
 mod memory;
 mod presence;
 
-pub use copy::{Rectangle, copy, copy_rectangle, fill};
+pub use copy::{Rectangle, check_range, copy, copy_rectangle, fill};
 pub use memory::{allocate, free, pin, unpin};
 pub use presence::{associate, disassociate, is_accessible, is_present, mapped_pointer};
