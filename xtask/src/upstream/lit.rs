@@ -18,6 +18,9 @@ const TIME_LIMIT_SECONDS: u32 = 60;
 /// Shows that programs reach the device. Most tests would also pass by falling back to the host.
 pub const CANARY: &str = "offloading/offloading_success.c";
 
+/// Simulating these exceeds the time limit, on either runtime.
+const TOO_BIG_TO_SIMULATE: &str = "offloading/(barrier_fence|ompx_saxpy_mixed).c$";
+
 #[derive(Clone, Copy)]
 pub enum Run<'a> {
     /// Programs find their libraries in these folders.
@@ -68,6 +71,10 @@ impl Suite {
             .args(["--verbose", "--skip-test-time-recording", "--output"])
             .args([&results, &work])
             .args(filter.map(|filter| format!("--filter={filter}|{CANARY}$")))
+            .args(
+                (self.device == Device::Gfx942)
+                    .then(|| format!("--filter-out={TOO_BIG_TO_SIMULATE}")),
+            )
             .stdout(log.try_clone()?)
             .stderr(log)
             .status()?;
@@ -139,7 +146,8 @@ impl Suite {
         let environment = json!({
             "LD_LIBRARY_PATH": libraries.to_string_lossy(),
             "IS_APU": "0",
-            // Stock leaks, and the simulator's report of that would fail tests that match stderr.
+            // Stock and these tests take liberties that hardware forgives, and stock leaks.
+            "OUTBOARD_SIM_STRICT": "0",
             "OUTBOARD_SIM_LEAKS": "ignore",
             // libomp caps teams by the number of cores, and some tests count on more.
             "KMP_TEAMS_THREAD_LIMIT": "256",
