@@ -18,6 +18,8 @@ pub enum Failure {
     NoStorage(Section, outboard::Error),
     /// An association cannot end while `ompx_hold` keeps it.
     Held(Mapping),
+    /// Some parts of the program have this `requires` clause, and others lack it.
+    Inconsistent(&'static str),
     /// No device can run the program's images, and offloading is mandatory.
     NoDevice,
     /// A plugin call failed.

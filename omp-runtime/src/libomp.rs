@@ -61,6 +61,7 @@ macro_rules! libomp_functions {
 libomp_functions! {
     DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> c_int;
     LEVEL = c"omp_get_level": extern "C" fn() -> c_int;
+    TEAM_COUNT = c"omp_get_num_teams": extern "C" fn() -> c_int;
     THREAD_NUMBER = c"__kmpc_global_thread_num": unsafe extern "C" fn(*const c_void) -> i32;
     HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": unsafe extern "C" fn(i32) -> bool;
     TASK_HANDLE = c"__kmpc_omp_get_target_async_handle_ptr": unsafe extern "C" fn(i32) -> *mut *mut c_void;
@@ -70,6 +71,7 @@ libomp_functions! {
 pub(crate) fn connect() {
     DEFAULT_DEVICE.get();
     LEVEL.get();
+    TEAM_COUNT.get();
 }
 
 #[inline]
@@ -78,11 +80,12 @@ pub fn default_device() -> i64 {
     DEFAULT_DEVICE.get().map_or(0, |function| function().into())
 }
 
-/// Whether the caller is in no parallel region. Only then may a region, which is a new initial
+/// Whether the caller is in no parallel or teams region. Only then may a region, which is a new initial
 /// task, run on the caller's thread.
 #[inline]
 pub(crate) fn is_outside_teams() -> bool {
     LEVEL.get().is_none_or(|level| level() == 0)
+        && TEAM_COUNT.get().is_none_or(|count| count() == 1)
 }
 
 /// libomp's number for the calling thread.

@@ -81,17 +81,10 @@ impl Library {
         range.start < self.variables.end && self.variables.start <= range.end
     }
 
-    pub(crate) fn requirements(&self) -> u64 {
-        let flags = |entry: &Entry| {
-            if let EntryKind::Requires(flags) = entry.kind {
-                flags
-            } else {
-                0
-            }
-        };
-        self.entries
-            .iter()
-            .map(flags)
-            .fold(0, |all, flags| all | flags)
+    pub(crate) fn requirements(&self) -> impl Iterator<Item = u64> {
+        self.entries.iter().filter_map(|entry| match entry.kind {
+            EntryKind::Requires(flags) => Some(flags),
+            _ => None,
+        })
     }
 }

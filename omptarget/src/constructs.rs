@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use omp_runtime::compiler::{
-    Directive, KernelArguments, MapList, MapType, Mapper, MapperComponents, Name,
+    Clause, Components, Directive, KernelArguments, MapList, MapType, Mapper, Name,
 };
 use omp_runtime::events::Activity;
 use omp_runtime::{constructs, registry};
@@ -89,21 +89,28 @@ pub unsafe extern "C" fn __tgt_target_nowait_query(handle: Option<&mut *mut c_vo
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn __tgt_mapper_num_components(components: &MapperComponents<'_>) -> i64 {
+pub extern "C" fn __tgt_mapper_num_components(components: &Components) -> i64 {
     components.count() as i64
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __tgt_push_mapper_component(
-    components: &mut MapperComponents<'_>,
+pub extern "C" fn __tgt_push_mapper_component(
+    components: &mut Components,
     base: usize,
     begin: usize,
     size: i64,
     flags: MapType,
     name: Name,
 ) {
-    // SAFETY: the arguments are a mapper's.
-    guard(|| unsafe { components.push(base, begin, size, flags, name) });
+    guard(|| {
+        components.push(Clause {
+            base,
+            begin,
+            size,
+            flags,
+            name,
+        })
+    });
 }
 
 #[unsafe(no_mangle)]

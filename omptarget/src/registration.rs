@@ -39,7 +39,9 @@ pub extern "C" fn __tgt_unregister_lib(descriptor: *const Descriptor) {
 /// From clang 16. Later versions put the flags into an entry.
 #[unsafe(no_mangle)]
 pub extern "C" fn __tgt_register_requires(flags: i64) {
-    registry::require(flags as u64);
+    if let Err(failure) = guard(|| registry::require(flags as u64)) {
+        report::fatal(&Site::NONE, &failure);
+    }
 }
 
 #[unsafe(no_mangle)]

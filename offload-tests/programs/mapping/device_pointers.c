@@ -32,9 +32,10 @@ CHECK(use_device_ptr_below_its_section) {
 
 // @skip stock: stock makes it null
 CHECK(use_device_ptr_keeps_an_unmapped_pointer) {
-  int x, *p = &x;
+  int *memory = omp_target_alloc(sizeof *memory, DEVICE), *p = memory;
 #pragma omp target data use_device_ptr(p)
-  EXPECT_EQ(p, &x);
+  EXPECT_EQ(p, memory);
+  omp_target_free(memory, DEVICE);
 }
 
 // @skip llvm16: clang 16 passes the host address for has_device_addr

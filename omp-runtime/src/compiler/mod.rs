@@ -5,11 +5,14 @@
 
 mod arguments;
 mod entries;
+mod expand;
 mod map_type;
+mod mapper;
 mod source;
 
-pub use arguments::{KernelArguments, MapList, Mapper, MapperComponents};
+pub use arguments::{KernelArguments, MapList};
 pub use entries::{Descriptor, Entry, EntryKind, read_entries};
 pub use map_type::MapType;
+pub use mapper::{Clause, Components, Mapper};
 pub(crate) use source::printable;
 pub use source::{Directive, Name, Place};

@@ -57,10 +57,10 @@ impl Device {
         list: &MapList,
     ) -> Outcome {
         let plan = &mut lane.plan;
-        (plan.directive, plan.clauses) = (scope.directive, list.count as usize);
+        plan.directive = scope.directive;
         let entering = matches!(scope.activity, Activity::Region | Activity::EnterData);
         // SAFETY: as the caller promises.
-        unsafe { list.expand(&mut plan.items, entering) }?;
+        unsafe { list.expand(plan, entering) }?;
         self.load_owners_of(&plan.items);
         scope.emit(|| Event::Construct(Phase::Begin, &plan.items[..plan.clauses]));
         Ok(())

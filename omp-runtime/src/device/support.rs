@@ -8,6 +8,7 @@ use outboard::{Address, Buffer, Code, Global, Import, MemoryKind, Module};
 
 use super::Device;
 use crate::compiler::EntryKind;
+use crate::events::{Activity, Event, Scope};
 use crate::failure::Outcome;
 use crate::library::Library;
 use crate::mapping::Mapping;
@@ -139,7 +140,16 @@ pub(super) fn read_global(
 
 pub(super) fn read_word(device: &'static Device, address: Address) -> Outcome<u64> {
     let mut bytes = [0; 8];
-    read(device, address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+    let (to, from) = ((None, bytes.as_ptr() as Address), (Some(device), address));
+    let event = |phase| Event::Copy {
+        phase,
+        to,
+        from,
+        bytes: size_of::<u64>(),
+    };
+    Scope::new(device, Activity::Housekeeping)
+        .around(event, || read(device, address, &mut bytes))?;
+    Ok(u64::from_le_bytes(bytes))
 }
 
 fn read(device: &'static Device, address: Address, bytes: &mut [u8]) -> Outcome {

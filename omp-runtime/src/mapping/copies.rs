@@ -142,6 +142,11 @@ impl Copies {
         if host.is_empty() || latest.is_some_and(|latest| latest.absorb(index, &host)) {
             return;
         }
+        let name = if name == Name::default() {
+            touch.mapping.name
+        } else {
+            name
+        };
         touch.last_range = self.transfers.len() as u32;
         let placement = Placement::ALONE;
         self.transfers.push(Transfer {

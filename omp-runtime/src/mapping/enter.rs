@@ -125,6 +125,7 @@ impl Entry<'_> {
         match item.role {
             _ if range.is_empty() => return Ok(None),
             Role::Private => return Ok(Some(self.create(&item, range.start, range.end))),
+            Role::Pointer => return Ok(self.find_or_create_pointer(&item)),
             Role::Map => {}
             _ => return Ok(None),
         }
@@ -160,6 +161,19 @@ impl Entry<'_> {
         Ok(Some(self.create(&item, begin, end)))
     }
 
+    fn find_or_create_pointer(&mut self, item: &Item) -> Option<BlockId> {
+        let range = item.section.range();
+        match self.table.find(&range) {
+            Found::Inside(id) if self.table.blocks[id].lone_pointer => Some(id),
+            Found::Nothing if !self.stays_on_host(item) => {
+                let id = self.create(item, range.start, range.end);
+                self.table.blocks[id].lone_pointer = true;
+                Some(id)
+            }
+            _ => None,
+        }
+    }
+
     fn stays_on_host(&self, item: &Item) -> bool {
         self.rules.shared_memory && !item.flags.has(MapType::CLOSE)
     }
@@ -171,6 +185,7 @@ impl Entry<'_> {
         let block = match item.role {
             Role::Literal => None,
             Role::Private => known,
+            Role::Pointer => known.filter(|&id| !self.table.blocks[id].private),
             Role::Map if known.is_some_and(|id| !self.table.blocks[id].private) => known,
             Role::Map | Role::Lookup if !range.is_empty() => match self.table.find(&range) {
                 Found::Inside(id) | Found::Overlapping(id) if !self.table.blocks[id].leaving => {

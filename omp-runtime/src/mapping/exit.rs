@@ -122,7 +122,8 @@ impl Table {
             Found::Overlapping(id) if item.flags.has(MapType::IMPLICIT) => id,
             _ => return None,
         };
-        (!self.blocks[id].leaving).then_some(id)
+        let block = &self.blocks[id];
+        (!block.leaving && (block.lone_pointer || item.role != Role::Pointer)).then_some(id)
     }
 
     /// Lowers each touched block's counts once, and decides the downloads.

@@ -7,7 +7,7 @@ use outboard::internal::Lease;
 
 use super::copies::Copies;
 use super::table::{BlockId, Mapping};
-use crate::compiler::{Directive, MapType, Name};
+use crate::compiler::{Components, Directive, MapType, Name};
 
 /// Host bytes that the program names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,8 @@ impl Section {
 pub enum Role {
     /// A list item of a map or motion clause.
     Map,
+    /// A pointer that gets storage of its own if it lies in no other block.
+    Pointer,
     /// Only needs its device address; a mapper's components do the mapping.
     Lookup,
     /// Only attaches a pointer. The section's size is that of the pointer or descriptor.
@@ -70,7 +72,8 @@ impl Item {
 
     /// Whether it changes a reference count. Asking for an address does not.
     pub(super) fn counts(&self) -> bool {
-        self.role == Role::Map && (self.section.bytes > 0 || !self.flags.has(MapType::RETURN_PARAM))
+        matches!(self.role, Role::Map | Role::Pointer)
+            && (self.section.bytes > 0 || !self.flags.has(MapType::RETURN_PARAM))
     }
 }
 
@@ -119,6 +122,8 @@ pub(crate) struct Plan {
     pub(crate) items: Vec<Item>,
     /// How many of the items are the construct's own, and not expanded from them.
     pub(crate) clauses: usize,
+    /// Where mappers put their output.
+    pub(crate) components: Components,
     pub(crate) touches: Vec<Touch>,
     pub(crate) uploads: Copies,
     pub(crate) downloads: Copies,

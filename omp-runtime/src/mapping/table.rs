@@ -64,6 +64,8 @@ pub(super) struct Block {
     /// It is being copied back, and will then be removed.
     pub(super) leaving: bool,
     pub(super) private: bool,
+    /// It was made for a `Role::Pointer` item. No other block counts such items.
+    pub(super) lone_pointer: bool,
     /// The last construct that visited it, and the position of that construct's touch.
     pub(super) stamp: u64,
     pub(super) touch: u32,

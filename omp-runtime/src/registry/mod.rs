@@ -23,6 +23,12 @@ use crate::settings::{Policy, SETTINGS};
 use crate::{info, libomp};
 
 const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+/// The `requires` clauses that every file with device code must have, if any does.
+const ALL_OR_NOTHING: [(u64, &str); 3] = [
+    (0x2, "reverse_offload"),
+    (0x4, "unified_address"),
+    (UNIFIED_SHARED_MEMORY, "unified_shared_memory"),
+];
 
 /// In the order of registration. Where two define one symbol, the first serves it.
 static LIBRARIES: RwLock<Vec<Arc<Library>>> = RwLock::new(Vec::new());
@@ -46,7 +52,7 @@ pub unsafe fn register(descriptor: &Descriptor) -> Outcome {
     let library = unsafe { Library::read(descriptor) }.map_err(|cause| {
         Failure::other(format!("cannot register a program's device code: {cause}"))
     })?;
-    require(library.requirements());
+    library.requirements().try_for_each(require)?;
     // Drivers start now, and not on first use, because they stop in exit handlers, which run in
     // reverse order: this way they outlast the program's static objects.
     numbering::admit_devices_for(&library);
@@ -83,8 +89,15 @@ pub fn unregister(descriptor: *const Descriptor) {
 }
 
 /// Adds flags of the `requires` directive.
-pub fn require(flags: u64) {
-    REQUIREMENTS.fetch_or(flags, Ordering::Relaxed);
+pub fn require(flags: u64) -> Outcome {
+    let earlier = REQUIREMENTS.fetch_or(flags, Ordering::Relaxed);
+    match ALL_OR_NOTHING
+        .iter()
+        .find(|(bit, _)| earlier != 0 && flags != 0 && (earlier ^ flags) & bit != 0)
+    {
+        Some((_, clause)) => Err(Failure::Inconsistent(clause).into()),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn requires_shared_memory() -> bool {

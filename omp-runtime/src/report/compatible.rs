@@ -7,6 +7,11 @@ use crate::failure::Failure;
 use crate::mapping::Section;
 
 pub(super) fn fatal(site: &Site<'_>, failure: &Failure) -> String {
+    if let Failure::Inconsistent(clause) = failure {
+        return format!(
+            "omptarget fatal error 2: '#pragma omp requires {clause}' not used consistently!\n"
+        );
+    }
     let mut lines = cause(site, failure);
     let place = site.directive.place();
     if place.is_known() {
@@ -35,7 +40,7 @@ pub(super) fn cause(site: &Site<'_>, failure: &Failure) -> String {
         Failure::NoDevice => {
             return error("No images found compatible with the installed hardware.");
         }
-        Failure::Device(_) | Failure::Other(_) => return String::new(),
+        Failure::Inconsistent(_) | Failure::Device(_) | Failure::Other(_) => return String::new(),
     };
     if let Some(Section { begin, bytes, .. }) = present {
         let modifier = if site.activity == Activity::Update {

@@ -58,6 +58,9 @@ pub(super) fn cause(_site: &Site<'_>, failure: &Failure) -> String {
             format!("out of memory for {}: {error}", section(wanted))
         }
         Failure::Held(held) => format!("{} is held by an `ompx_hold` map", mapping(held)),
+        Failure::Inconsistent(clause) => format!(
+            "only some files of the program require {clause}: put the directive into every file with device code"
+        ),
         Failure::NoDevice => devices::no_device(),
         Failure::Device(error) => error.to_string(),
         Failure::Other(message) => message.clone(),

@@ -59,9 +59,10 @@ pub fn notice(message: impl Display) {
 /// Reports the failure of a routine, whose caller gets an error value.
 #[cold]
 pub fn routine(name: &str, failure: &Failure) {
-    print(&compatible::cause(&Site::NONE, failure));
-    notice(format_args!(
-        "{name}: {}",
+    // One line in all, since the program's own message may be expected on the next.
+    let known = compatible::cause(&Site::NONE, failure).replace('\n', "; ");
+    print(&format!(
+        "{known}outboard: {name}: {}\n",
         explain::cause(&Site::NONE, failure)
     ));
 }

@@ -257,10 +257,12 @@ impl Rectangle<'_> {
             let (offset, count, extent) = (self.offsets[axis], volume[axis], self.dimensions[axis]);
             let next = stride
                 .checked_mul(extent)
-                .filter(|_| offset.checked_add(count).is_some_and(|end| end <= extent));
-            let next = next.ok_or_else(|| {
-                Failure::other(format!("{count} elements at offset {offset} do not fit in dimension {axis} of the {role}, which has {extent}"))
-            })?;
+                .ok_or_else(|| Failure::other(format!("the size of the {role} overflows")))?;
+            if offset.checked_add(count).is_none_or(|end| end > extent) {
+                return Err(Failure::other(format!(
+                    "{count} elements at offset {offset} do not fit in dimension {axis} of the {role}, which has {extent}"
+                )));
+            }
             layout.first += offset * stride;
             layout.span += (count - 1) * stride;
             layout.strides[axis] = std::mem::replace(&mut stride, next);
