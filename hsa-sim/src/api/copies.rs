@@ -94,8 +94,15 @@ fn reach(m: &Session, range: Addresses, call: &str) -> Option<Span> {
 
 fallible! {
     fn hsa_amd_memory_async_copy(
-        m, to: usize, to_agent: hsa_agent_t, from: usize, from_agent: hsa_agent_t, size: usize,
-        count: u32, after: In<hsa_signal_t>, completion: hsa_signal_t,
+        m,
+        to: usize,
+        to_agent: hsa_agent_t,
+        from: usize,
+        from_agent: hsa_agent_t,
+        size: usize,
+        count: u32,
+        after: In<hsa_signal_t>,
+        completion: hsa_signal_t,
     ) {
         require(to != 0 && from != 0, INVALID)?;
         let after = after.exact_list(count as usize)?;
@@ -108,13 +115,27 @@ fallible! {
             (false, true) => (Engine::ToDevice(receiver), receiver),
             (false, false) => (Engine::Thread(m.serial()), receiver),
         };
-        submit(m, engine, agent, Copy::linear(to, from, size), after, completion)
+        submit(
+            m,
+            engine,
+            agent,
+            Copy::linear(to, from, size),
+            after,
+            completion,
+        )
     }
 
     fn hsa_amd_memory_async_copy_rect(
-        m, to: In<hsa_pitched_ptr_t>, to_offset: In<hsa_dim3_t>, from: In<hsa_pitched_ptr_t>,
-        from_offset: In<hsa_dim3_t>, range: In<hsa_dim3_t>, agent: hsa_agent_t,
-        direction: hsa_amd_copy_direction_t, count: u32, after: In<hsa_signal_t>,
+        m,
+        to: In<hsa_pitched_ptr_t>,
+        to_offset: In<hsa_dim3_t>,
+        from: In<hsa_pitched_ptr_t>,
+        from_offset: In<hsa_dim3_t>,
+        range: In<hsa_dim3_t>,
+        agent: hsa_agent_t,
+        direction: hsa_amd_copy_direction_t,
+        count: u32,
+        after: In<hsa_signal_t>,
         completion: hsa_signal_t,
     ) {
         let after = after.exact_list(count as usize)?;
@@ -124,8 +145,23 @@ fallible! {
         let extent = [range.x, range.y, range.z].map(|n| n as usize);
         let destination = rectangle(to.get()?, to_offset.get()?, extent)?;
         let source = rectangle(from.get()?, from_offset.get()?, extent)?;
-        let engine = if direction == hsaHostToDevice { Engine::ToDevice } else { Engine::FromDevice };
-        submit(m, engine(gpu), gpu, Copy { destination, source, extent }, after, completion)
+        let engine = if direction == hsaHostToDevice {
+            Engine::ToDevice
+        } else {
+            Engine::FromDevice
+        };
+        submit(
+            m,
+            engine(gpu),
+            gpu,
+            Copy {
+                destination,
+                source,
+                extent,
+            },
+            after,
+            completion,
+        )
     }
 
     fn hsa_amd_profiling_async_copy_enable(m, enable: bool) {
@@ -165,9 +201,14 @@ fallible! {
         let span = span.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         // Where no GPU can reach the memory, ROCr calls memset with the word's low byte.
         let by_cpu = m.space.containing(start).is_some_and(|mapping| {
-            mapping.is_host_visible() && !m.topology.gpus().any(|gpu| mapping.grants.allow(gpu, true))
+            mapping.is_host_visible()
+                && !m.topology.gpus().any(|gpu| mapping.grants.allow(gpu, true))
         });
-        let word = if by_cpu { u32::from_ne_bytes([word as u8; 4]) } else { word };
+        let word = if by_cpu {
+            u32::from_ne_bytes([word as u8; 4])
+        } else {
+            word
+        };
         m.counters.host_waits += 1;
         // SAFETY: the span is aligned, holds `count` words, and is accessible under the lock.
         unsafe { std::slice::from_raw_parts_mut(span.host as *mut u32, count) }.fill(word);

@@ -172,26 +172,46 @@ fallible! {
 
     fn hsa_code_object_reader_destroy(m, reader: u64) {
         let source = m.loader.sources.remove(&reader);
-        check_bytes_kept(m, &source.ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?);
+        check_bytes_kept(
+            m,
+            &source.ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?,
+        );
         Ok(())
     }
 
-    fn hsa_code_object_deserialize(m, bytes: In<u8>, size: usize, _options: usize, out: Out<u64>) {
+    fn hsa_code_object_deserialize(
+        m,
+        bytes: In<u8>,
+        size: usize,
+        _options: usize,
+        out: Out<u64>,
+    ) {
         add_source(m, bytes, size, false, out)
     }
 
     fn hsa_code_object_destroy(m, object: u64) {
-        m.loader.sources.remove(&object).map(drop).ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT)
+        m.loader
+            .sources
+            .remove(&object)
+            .map(drop)
+            .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT)
     }
 
     fn hsa_executable_create(
-        m, profile: hsa_profile_t, state: hsa_executable_state_t, _options: usize, out: Out<u64>,
+        m,
+        profile: hsa_profile_t,
+        state: hsa_executable_state_t,
+        _options: usize,
+        out: Out<u64>,
     ) {
         create(m, profile, state == HSA_EXECUTABLE_STATE_FROZEN, out)
     }
 
     fn hsa_executable_create_alt(
-        m, profile: hsa_profile_t, rounding: hsa_default_float_rounding_mode_t, _options: usize,
+        m,
+        profile: hsa_profile_t,
+        rounding: hsa_default_float_rounding_mode_t,
+        _options: usize,
         out: Out<u64>,
     ) {
         require(rounding <= HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR, INVALID)?;
@@ -199,16 +219,37 @@ fallible! {
     }
 
     fn hsa_executable_load_code_object(
-        m, executable: hsa_executable_t, agent: hsa_agent_t, object: u64, _options: usize,
+        m,
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        object: u64,
+        _options: usize,
     ) {
-        load(m, executable, agent, object, HSA_STATUS_ERROR_INVALID_CODE_OBJECT).map(drop)
+        load(
+            m,
+            executable,
+            agent,
+            object,
+            HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+        )
+        .map(drop)
     }
 
     fn hsa_executable_load_agent_code_object(
-        m, executable: hsa_executable_t, agent: hsa_agent_t, reader: u64, _options: usize,
+        m,
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        reader: u64,
+        _options: usize,
         loaded: Out<usize>,
     ) {
-        let base = load(m, executable, agent, reader, HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
+        let base = load(
+            m,
+            executable,
+            agent,
+            reader,
+            HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER,
+        )?;
         // The client need not ask for this handle.
         _ = loaded.set(base);
         Ok(())
@@ -226,10 +267,23 @@ fallible! {
 
     fn hsa_executable_destroy(m, executable: hsa_executable_t) {
         let id = executable.handle;
-        let Executable { images, undestructed, .. } =
-            m.loader.executables.remove(&id).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?;
-        if let Some(job) = m.jobs().find(|job| job.executable() == Some(id) && !m.faulted) {
-            broken!(InFlight, "an executable is destroyed before {job} has completed");
+        let Executable {
+            images,
+            undestructed,
+            ..
+        } = m
+            .loader
+            .executables
+            .remove(&id)
+            .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?;
+        if let Some(job) = m
+            .jobs()
+            .find(|job| job.executable() == Some(id) && !m.faulted)
+        {
+            broken!(
+                InFlight,
+                "an executable is destroyed before {job} has completed"
+            );
         }
         let excused = m.faulted || m.counters.injected.is_some();
         rule!(
@@ -239,7 +293,9 @@ fallible! {
         );
         let loader = &mut m.loader;
         loader.symbols.retain(|_, symbol| symbol.executable != id);
-        loader.kernels.retain(|_, symbol| loader.symbols.contains_key(symbol));
+        loader
+            .kernels
+            .retain(|_, symbol| loader.symbols.contains_key(symbol));
         for base in images {
             super::memory::release(m, base, "hsa_executable_destroy");
         }
@@ -247,40 +303,65 @@ fallible! {
     }
 
     fn hsa_executable_get_symbol_by_name(
-        m, executable: hsa_executable_t, name: In<c_char>, agent: In<hsa_agent_t>,
+        m,
+        executable: hsa_executable_t,
+        name: In<c_char>,
+        agent: In<hsa_agent_t>,
         out: Out<hsa_executable_symbol_t>,
     ) {
         m.loader.executable(executable)?;
         let (name, agent) = (name.text()?, agent.get().ok());
         let mut symbols = m.loader.symbols_of(executable.handle);
-        let found = symbols.find(|(_, s)| s.name.as_bytes() == name && Some(s.agent.handle()) == agent);
+        let found =
+            symbols.find(|(_, s)| s.name.as_bytes() == name && Some(s.agent.handle()) == agent);
         out.set(found.ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?.0)
     }
 
     fn hsa_executable_symbol_get_info(
-        m, symbol: u64, attribute: hsa_executable_symbol_info_t, value: Value,
+        m,
+        symbol: u64,
+        attribute: hsa_executable_symbol_info_t,
+        value: Value,
     ) {
         let symbol = m.loader.symbols.get(&symbol);
         let symbol = symbol.ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL)?;
-        symbol_info(symbol, m.loader.executables[&symbol.executable].frozen, attribute, value)
+        symbol_info(
+            symbol,
+            m.loader.executables[&symbol.executable].frozen,
+            attribute,
+            value,
+        )
     }
 
     fn hsa_executable_iterate_symbols(
-        m, executable: hsa_executable_t, visit: Option<Visitor>, data: usize,
+        m,
+        executable: hsa_executable_t,
+        visit: Option<Visitor>,
+        data: usize,
     ) {
         let visit = visit.ok_or(INVALID)?;
         m.loader.executable(executable)?;
-        let symbols = m.loader.symbols_of(executable.handle).map(|(handle, _)| handle).collect();
+        let symbols = m
+            .loader
+            .symbols_of(executable.handle)
+            .map(|(handle, _)| handle)
+            .collect();
         iterate(m, symbols, |symbol| visit(executable, symbol, data))
     }
 
     fn hsa_executable_iterate_agent_symbols(
-        m, executable: hsa_executable_t, agent: hsa_agent_t, visit: Option<AgentVisitor>,
+        m,
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        visit: Option<AgentVisitor>,
         data: usize,
     ) {
         let (visit, owner) = (visit.ok_or(INVALID)?, m.topology.agent(agent)?);
         m.loader.executable(executable)?;
-        let symbols = m.loader.symbols_of(executable.handle).filter(|(_, s)| s.agent == owner);
+        let symbols = m
+            .loader
+            .symbols_of(executable.handle)
+            .filter(|(_, s)| s.agent == owner);
         let symbols = symbols.map(|(handle, _)| handle).collect();
         iterate(m, symbols, |symbol| visit(executable, agent, symbol, data))
     }

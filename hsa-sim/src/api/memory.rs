@@ -99,16 +99,27 @@ fn describe(m: &Session, address: usize) -> (hsa_amd_pointer_info_t, Grants) {
 
 fallible! {
     fn hsa_amd_agent_iterate_memory_pools(
-        m, agent: hsa_agent_t,
-        visit: Option<extern "C" fn(hsa_amd_memory_pool_t, usize) -> hsa_status_t>, data: usize,
+        m,
+        agent: hsa_agent_t,
+        visit: Option<extern "C" fn(hsa_amd_memory_pool_t, usize) -> hsa_status_t>,
+        data: usize,
     ) {
         let (visit, agent) = (visit.ok_or(INVALID)?, m.topology.agent(agent)?);
-        let pools = m.topology.pools.iter().copied().filter(|pool| pool.owner == agent).collect();
+        let pools = m
+            .topology
+            .pools
+            .iter()
+            .copied()
+            .filter(|pool| pool.owner == agent)
+            .collect();
         iterate(m, pools, |pool| visit(pool.handle(), data))
     }
 
     fn hsa_amd_memory_pool_get_info(
-        m, pool: hsa_amd_memory_pool_t, attribute: hsa_amd_memory_pool_info_t, value: Value,
+        m,
+        pool: hsa_amd_memory_pool_t,
+        attribute: hsa_amd_memory_pool_info_t,
+        value: Value,
     ) {
         let pool = m.topology.pool(pool)?;
         let (global, on_gpu) = (pool.is_global(), pool.owner.is_gpu());
@@ -124,7 +135,9 @@ fallible! {
             HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL => value.put(!on_gpu),
             HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE => value.put(if_global(pool.size)),
             _ if m.settings.driver == crate::settings::Driver::Old => Err(INVALID),
-            HSA_AMD_MEMORY_POOL_INFO_LOCATION if on_gpu => value.put(HSA_AMD_MEMORY_POOL_LOCATION_GPU),
+            HSA_AMD_MEMORY_POOL_INFO_LOCATION if on_gpu => {
+                value.put(HSA_AMD_MEMORY_POOL_LOCATION_GPU)
+            }
             HSA_AMD_MEMORY_POOL_INFO_LOCATION => value.put(HSA_AMD_MEMORY_POOL_LOCATION_CPU),
             HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_REC_GRANULE => {
                 value.put(if_global(if on_gpu { VRAM_BLOCK } else { PAGE }))
@@ -134,8 +147,11 @@ fallible! {
     }
 
     fn hsa_amd_agent_memory_pool_get_info(
-        m, agent: hsa_agent_t, pool: hsa_amd_memory_pool_t,
-        attribute: hsa_amd_agent_memory_pool_info_t, value: Value,
+        m,
+        agent: hsa_agent_t,
+        pool: hsa_amd_memory_pool_t,
+        attribute: hsa_amd_agent_memory_pool_info_t,
+        value: Value,
     ) {
         let (agent, pool) = (m.topology.agent(agent)?, m.topology.pool(pool)?);
         let access = m.topology.access(agent, pool);
@@ -146,20 +162,30 @@ fallible! {
             atomic_support_32bit: true,
             atomic_support_64bit: true,
             coherent_support: true,
-            link_type: if between_gpus { HSA_AMD_LINK_INFO_TYPE_XGMI } else { HSA_AMD_LINK_INFO_TYPE_PCIE },
+            link_type: if between_gpus {
+                HSA_AMD_LINK_INFO_TYPE_XGMI
+            } else {
+                HSA_AMD_LINK_INFO_TYPE_PCIE
+            },
             numa_distance: if is_near { 20 } else { 52 },
             ..Default::default()
         };
         match attribute {
             HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => value.put(access),
             HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => value.put(u32::from(linked)),
-            HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => value.put(if linked { link } else { Default::default() }),
+            HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => {
+                value.put(if linked { link } else { Default::default() })
+            }
             _ => Err(INVALID),
         }
     }
 
     fn hsa_amd_memory_pool_allocate(
-        m, pool: hsa_amd_memory_pool_t, size: usize, _flags: u32, out: Out<usize>,
+        m,
+        pool: hsa_amd_memory_pool_t,
+        size: usize,
+        _flags: u32,
+        out: Out<usize>,
     ) {
         require(size != 0, INVALID)?;
         out.check()?;
@@ -176,48 +202,103 @@ fallible! {
         }
         let mapping = allocation(m, start).filter(|mapping| mapping.range.start == start);
         let callbacks = std::mem::take(&mut mapping.ok_or(NOT_ALLOCATED)?.on_release);
-        m.unlocked(|| callbacks.iter().for_each(|&(call, pointer, data)| call(pointer, data)));
+        m.unlocked(|| {
+            callbacks
+                .iter()
+                .for_each(|&(call, pointer, data)| call(pointer, data))
+        });
         release(m, start, "hsa_amd_memory_pool_free");
         Ok(())
     }
 
     fn hsa_amd_agents_allow_access(
-        m, count: u32, agents: In<hsa_agent_t>, flags: In<u32>, start: usize,
+        m,
+        count: u32,
+        agents: In<hsa_agent_t>,
+        flags: In<u32>,
+        start: usize,
     ) {
         require(count > 0 && flags.is_null() && start != 0, INVALID)?;
         let agents = m.topology.listed_or_gpus(agents.list(count as usize)?)?;
-        let mapping = m.space.starting_at(start).filter(|mapping| mapping.kind != Kind::Image);
+        let mapping = m
+            .space
+            .starting_at(start)
+            .filter(|mapping| mapping.kind != Kind::Image);
         let mapping = mapping.ok_or(NOT_ALLOCATED)?;
         let pool = mapping.pool;
         // The list replaces every earlier grant.
         mapping.grants = Grants::full(agents.iter().copied().chain([pool.owner]));
-        agents.iter().for_each(|&agent| m.topology.check_grant(agent, pool));
+        agents
+            .iter()
+            .for_each(|&agent| m.topology.check_grant(agent, pool));
         m.check_memory_in_flight("hsa_amd_agents_allow_access");
         Ok(())
     }
 
     fn hsa_amd_memory_lock(
-        m, host: usize, size: usize, agents: In<hsa_agent_t>, count: u32, out: Out<usize>,
+        m,
+        host: usize,
+        size: usize,
+        agents: In<hsa_agent_t>,
+        count: u32,
+        out: Out<usize>,
     ) {
-        lock(m, host, size, agents.exact_list(count as usize)?, Grain::CoarseHost, out)
+        lock(
+            m,
+            host,
+            size,
+            agents.exact_list(count as usize)?,
+            Grain::CoarseHost,
+            out,
+        )
     }
 
     fn hsa_amd_memory_lock_to_pool(
-        m, host: usize, size: usize, agents: In<hsa_agent_t>, count: u32,
-        pool: hsa_amd_memory_pool_t, flags: u32, out: Out<usize>,
+        m,
+        host: usize,
+        size: usize,
+        agents: In<hsa_agent_t>,
+        count: u32,
+        pool: hsa_amd_memory_pool_t,
+        flags: u32,
+        out: Out<usize>,
     ) {
         require(flags == 0, INVALID)?;
         let pool = m.topology.pool(pool)?;
         require(!pool.owner.is_gpu(), HSA_STATUS_ERROR_INVALID_MEMORY_POOL)?;
-        let grain = if pool.flags & COARSE != 0 { Grain::CoarseHost } else { Grain::Fine };
-        lock(m, host, size, agents.exact_list(count as usize)?, grain, out)
+        let grain = if pool.flags & COARSE != 0 {
+            Grain::CoarseHost
+        } else {
+            Grain::Fine
+        };
+        lock(
+            m,
+            host,
+            size,
+            agents.exact_list(count as usize)?,
+            grain,
+            out,
+        )
     }
 
     fn hsa_amd_memory_unlock(m, host: usize) {
-        let Some(pin) = m.space.pins.unlock(host) else { return Ok(()) };
-        let still_pinned = m.space.pins.iter().any(|other| other.host.start < pin.host.end && pin.host.start < other.host.end);
-        if let Some(kernel) = m.coherence.forget(pin.host.clone()).filter(|_| !m.faulted && !still_pinned) {
-            broken!(Fence, "{host:#x} is unlocked with no system-scope release since {kernel} wrote to it");
+        let Some(pin) = m.space.pins.unlock(host) else {
+            return Ok(());
+        };
+        let still_pinned = m
+            .space
+            .pins
+            .iter()
+            .any(|other| other.host.start < pin.host.end && pin.host.start < other.host.end);
+        if let Some(kernel) = m
+            .coherence
+            .forget(pin.host.clone())
+            .filter(|_| !m.faulted && !still_pinned)
+        {
+            broken!(
+                Fence,
+                "{host:#x} is unlocked with no system-scope release since {kernel} wrote to it"
+            );
         }
         let range = pin.agent_range();
         if let Some(alias) = pin.alias {
@@ -228,8 +309,11 @@ fallible! {
     }
 
     fn hsa_amd_pointer_info(
-        m, address: usize, out: Out<hsa_amd_pointer_info_t>,
-        allocate: Option<extern "C" fn(usize) -> Out<hsa_agent_t>>, count: Out<u32>,
+        m,
+        address: usize,
+        out: Out<hsa_amd_pointer_info_t>,
+        allocate: Option<extern "C" fn(usize) -> Out<hsa_agent_t>>,
+        count: Out<u32>,
         agents: Out<usize>,
     ) {
         let room = out.as_input::<u32>().get()? as usize;
@@ -238,13 +322,16 @@ fallible! {
         info.size = room.min(size_of_val(&info)) as u32;
         out.set_prefix(&info, info.size as usize)?;
         let known = info.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN;
-        let Some(allocate) = allocate.filter(|_| known && count.check().and(agents.check()).is_ok()) else {
+        let Some(allocate) =
+            allocate.filter(|_| known && count.check().and(agents.check()).is_ok())
+        else {
             return Ok(());
         };
         let gpus = m.topology.gpus().filter(|&gpu| grants.allow(gpu, false));
         let gpus: Vec<_> = gpus.map(Agent::handle).collect();
         let list = m.unlocked(|| allocate(size_of_val(&*gpus)));
-        list.fill(&gpus).map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        list.fill(&gpus)
+            .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         agents.set(list.as_input::<u8>().address())?;
         count.set(gpus.len() as u32)
     }
@@ -255,10 +342,16 @@ fallible! {
     }
 
     fn hsa_amd_register_deallocation_callback(
-        m, address: usize, callback: Option<ReleaseCallback>, data: usize,
+        m,
+        address: usize,
+        callback: Option<ReleaseCallback>,
+        data: usize,
     ) {
         let callback = callback.filter(|_| address != 0).ok_or(INVALID)?;
-        allocation(m, address).ok_or(NOT_ALLOCATED)?.on_release.push((callback, address, data));
+        allocation(m, address)
+            .ok_or(NOT_ALLOCATED)?
+            .on_release
+            .push((callback, address, data));
         Ok(())
     }
 

@@ -47,16 +47,29 @@ infallible! {
 
 fallible! {
     fn hsa_queue_create(
-        m, agent: hsa_agent_t, size: u32, kind: hsa_queue_type_t, callback: Option<QueueCallback>,
-        data: usize, _private_size: u32, _group_size: u32, out: Out<usize>,
+        m,
+        agent: hsa_agent_t,
+        size: u32,
+        kind: hsa_queue_type_t,
+        callback: Option<QueueCallback>,
+        data: usize,
+        _private_size: u32,
+        _group_size: u32,
+        out: Out<usize>,
     ) {
         out.check()?;
-        require(size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE, INVALID)?;
+        require(
+            size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE,
+            INVALID,
+        )?;
         let gpu = m.topology.agent(agent)?;
         require(gpu.is_gpu(), HSA_STATUS_ERROR_INVALID_QUEUE_CREATION)?;
         let (mut size, mut callback) = (size, callback);
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {
-            let shared = m.queues.iter_mut().find(|(_, q)| q.cooperative && q.gpu == gpu);
+            let shared = m
+                .queues
+                .iter_mut()
+                .find(|(_, q)| q.cooperative && q.gpu == gpu);
             if let Some((&address, queue)) = shared {
                 queue.users += 1;
                 return out.set(address);
@@ -92,7 +105,8 @@ fallible! {
         m.halt_queue(address);
         let queue = m.queues.remove(&address).expect("it was found above");
         m.signals.remove(queue.doorbell);
-        let is_its = |e: &Delivery| matches!(e, Delivery::QueueError { queue, .. } if *queue == address);
+        let is_its =
+            |e: &Delivery| matches!(e, Delivery::QueueError { queue, .. } if *queue == address);
         m.events.errors.retain(|error| !is_its(error));
         // The callback's data may go as soon as this returns.
         while m.events.reporting_on == Some(address) && !in_handler() {

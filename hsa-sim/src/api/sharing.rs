@@ -59,7 +59,10 @@ fallible! {
     fn hsa_amd_ipc_memory_create(m, start: usize, size: usize, out: Out<Ticket>) {
         let mapping = m.space.starting_at(start).ok_or(INVALID)?;
         let exact = [mapping.range.len(), mapping.backing.pages.range().len()].contains(&size);
-        require(exact && mapping.kind == Kind::Allocation && mapping.pool.owner.is_gpu(), INVALID)?;
+        require(
+            exact && mapping.kind == Kind::Allocation && mapping.pool.owner.is_gpu(),
+            INVALID,
+        )?;
         let (file, offset) = share(mapping)?;
         out.set(Ticket {
             process: std::process::id(),
@@ -71,29 +74,53 @@ fallible! {
     }
 
     fn hsa_amd_ipc_memory_attach(
-        m, ticket: In<Ticket>, size: usize, count: u32, agents: In<hsa_agent_t>, out: Out<usize>,
+        m,
+        ticket: In<Ticket>,
+        size: usize,
+        count: u32,
+        agents: In<hsa_agent_t>,
+        out: Out<usize>,
     ) {
         out.check()?;
-        let (ticket, agents) = (ticket.get()?, m.topology.listed_or_gpus(agents.list(count as usize)?)?);
+        let (ticket, agents) = (
+            ticket.get()?,
+            m.topology.listed_or_gpus(agents.list(count as usize)?)?,
+        );
         let link = format!("/proc/{}/fd/{}", ticket.process, ticket.descriptor);
         let (backing, pool) = import(m, &link, ticket.offset as usize).ok_or(INVALID)?;
-        require(inode(backing.share(pool.index, 0)?.0)? == ticket.inode, INVALID)?;
+        require(
+            inode(backing.share(pool.index, 0)?.0)? == ticket.inode,
+            INVALID,
+        )?;
         require((1..=backing.pages.range().len()).contains(&size), INVALID)?;
-        let reachable = |&agent: &_| m.topology.access(agent, pool) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
-        require(count == 0 || agents.iter().all(reachable), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        let reachable =
+            |&agent: &_| m.topology.access(agent, pool) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
+        require(
+            count == 0 || agents.iter().all(reachable),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        )?;
         let mut mapping = Mapping::new(Kind::Attached, size, pool, backing, &m.topology)?;
         mapping.grants = Grants::full(agents.into_iter().filter(reachable));
         out.set(m.space.insert(mapping))
     }
 
     fn hsa_amd_ipc_memory_detach(m, start: usize) {
-        require(m.space.starting_at(start).is_some_and(|m| m.kind == Kind::Attached), INVALID)?;
+        require(
+            m.space
+                .starting_at(start)
+                .is_some_and(|m| m.kind == Kind::Attached),
+            INVALID,
+        )?;
         release(m, start, "hsa_amd_ipc_memory_detach");
         Ok(())
     }
 
     fn hsa_amd_portable_export_dmabuf(
-        m, start: usize, size: usize, descriptor: Out<i32>, offset: Out<usize>,
+        m,
+        start: usize,
+        size: usize,
+        descriptor: Out<i32>,
+        offset: Out<usize>,
     ) {
         require(start != 0 && size != 0, INVALID)?;
         descriptor.check().and(offset.check())?;
@@ -109,6 +136,9 @@ fallible! {
 
     fn hsa_amd_portable_close_dmabuf(_m, descriptor: i32) {
         // SAFETY: the client gives up the descriptor.
-        require(unsafe { libc::close(descriptor) } == 0, HSA_STATUS_ERROR_RESOURCE_FREE)
+        require(
+            unsafe { libc::close(descriptor) } == 0,
+            HSA_STATUS_ERROR_RESOURCE_FREE,
+        )
     }
 }

@@ -112,13 +112,21 @@ infallible! {
 
 fallible! {
     fn hsa_signal_create(
-        m, value: i64, count: u32, consumers: In<hsa_agent_t>, out: Out<hsa_signal_t>,
+        m,
+        value: i64,
+        count: u32,
+        consumers: In<hsa_agent_t>,
+        out: Out<hsa_signal_t>,
     ) {
         create(m, value, consumers.list(count as usize)?, 0, out)
     }
 
     fn hsa_amd_signal_create(
-        m, value: i64, count: u32, consumers: In<hsa_agent_t>, attributes: u64,
+        m,
+        value: i64,
+        count: u32,
+        consumers: In<hsa_agent_t>,
+        attributes: u64,
         out: Out<hsa_signal_t>,
     ) {
         create(m, value, consumers.list(count as usize)?, attributes, out)
@@ -127,7 +135,11 @@ fallible! {
     fn hsa_signal_destroy(m, signal: hsa_signal_t) {
         require(signal.handle != 0, INVALID)?;
         let state = m.signals.expect(signal, "hsa_signal_destroy");
-        rule!(Handle, state.doorbell.is_none(), "a queue's doorbell is destroyed");
+        rule!(
+            Handle,
+            state.doorbell.is_none(),
+            "a queue's doorbell is destroyed"
+        );
         let in_use = state.readers + state.completers > 0;
         rule!(
             SignalReuse,
@@ -147,29 +159,50 @@ fallible! {
     }
 
     fn hsa_amd_signal_async_handler(
-        m, signal: hsa_signal_t, comparison: hsa_signal_condition_t, operand: i64,
-        callback: Option<SignalCallback>, data: usize,
+        m,
+        signal: hsa_signal_t,
+        comparison: hsa_signal_condition_t,
+        operand: i64,
+        callback: Option<SignalCallback>,
+        data: usize,
     ) {
         let callback = callback.ok_or(INVALID)?;
-        require(m.signals.get(signal)?.interrupts, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+        require(
+            m.signals.get(signal)?.interrupts,
+            HSA_STATUS_ERROR_INVALID_SIGNAL,
+        )?;
         let condition = Condition::new(signal, comparison, operand)?;
-        m.events.handlers.push(Handler { condition, callback, data });
+        m.events.handlers.push(Handler {
+            condition,
+            callback,
+            data,
+        });
         m.changed();
         Ok(())
     }
 
     fn hsa_amd_profiling_get_dispatch_time(
-        m, agent: hsa_agent_t, signal: hsa_signal_t, out: Out<hsa_amd_profiling_dispatch_time_t>,
+        m,
+        agent: hsa_agent_t,
+        signal: hsa_signal_t,
+        out: Out<hsa_amd_profiling_dispatch_time_t>,
     ) {
         let gpu = m.topology.gpu(agent)?;
-        let Some(Times { start, end, .. }) = times(m, signal)?.filter(|t| t.gpu == Some(gpu)) else {
-            broken!(Profiling, "signal {:#x} did not complete a packet of a profiled queue of {gpu}", signal.handle)
+        let Some(Times { start, end, .. }) = times(m, signal)?.filter(|t| t.gpu == Some(gpu))
+        else {
+            broken!(
+                Profiling,
+                "signal {:#x} did not complete a packet of a profiled queue of {gpu}",
+                signal.handle
+            )
         };
         out.set(hsa_amd_profiling_dispatch_time_t { start, end })
     }
 
     fn hsa_amd_profiling_get_async_copy_time(
-        m, signal: hsa_signal_t, out: Out<hsa_amd_profiling_async_copy_time_t>,
+        m,
+        signal: hsa_signal_t,
+        out: Out<hsa_amd_profiling_async_copy_time_t>,
     ) {
         let times = times(m, signal)?.filter(|times| times.gpu.is_none());
         let Times { start, end, .. } = times.ok_or(HSA_STATUS_ERROR)?;

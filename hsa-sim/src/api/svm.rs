@@ -117,43 +117,72 @@ fn answer(m: &Session, sets: &[Attributes], pair: &mut hsa_amd_svm_attribute_pai
 
 fallible! {
     fn hsa_amd_svm_attributes_set(
-        m, start: usize, size: usize, pairs: In<hsa_amd_svm_attribute_pair_t>, count: usize,
+        m,
+        start: usize,
+        size: usize,
+        pairs: In<hsa_amd_svm_attribute_pair_t>,
+        count: usize,
     ) {
         let (mut changes, mut subjects) = (Vec::new(), Vec::new());
         for pair in pairs.list(count)? {
             let (change, subject) = change(m, pair)?;
-            require(!subjects.contains(&subject), HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS)?;
+            require(
+                !subjects.contains(&subject),
+                HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+            )?;
             changes.push(change);
             subjects.push(subject);
         }
         let pages = managed_pages(m, start, size)?;
-        m.space.svm.update(pages, |set| changes.iter().for_each(|change| change(set)));
+        m.space
+            .svm
+            .update(pages, |set| changes.iter().for_each(|change| change(set)));
         m.check_memory_in_flight("hsa_amd_svm_attributes_set");
         Ok(())
     }
 
     fn hsa_amd_svm_attributes_get(
-        m, start: usize, size: usize, pairs: Out<hsa_amd_svm_attribute_pair_t>, count: usize,
+        m,
+        start: usize,
+        size: usize,
+        pairs: Out<hsa_amd_svm_attribute_pair_t>,
+        count: usize,
     ) {
         let pages = managed_pages(m, start, size)?;
         let sets = m.space.svm.query(pages);
         let mut answers = pairs.as_input().list(count)?.to_vec();
-        answers.iter_mut().try_for_each(|pair| answer(m, &sets, pair))?;
+        answers
+            .iter_mut()
+            .try_for_each(|pair| answer(m, &sets, pair))?;
         pairs.fill(&answers)
     }
 
     fn hsa_amd_svm_prefetch_async(
-        m, start: usize, size: usize, agent: hsa_agent_t, count: u32, after: In<hsa_signal_t>,
+        m,
+        start: usize,
+        size: usize,
+        agent: hsa_agent_t,
+        count: u32,
+        after: In<hsa_signal_t>,
         completion: hsa_signal_t,
     ) {
         let agent = m.topology.agent(agent)?;
         let waits = super::copies::dependencies(m, after.list(count as usize)?)?;
         let Ok(pages) = managed_pages(m, start, size) else {
-            broken!(Prefetch, "{size} bytes at {start:#x} are not memory that the driver can migrate, and a prefetch cannot report that")
+            broken!(
+                Prefetch,
+                "{size} bytes at {start:#x} are not memory that the driver can migrate, and a prefetch cannot report that"
+            )
         };
         // The driver knows the host only as its first node.
-        let target = if agent.is_gpu() { agent } else { m.topology.agents[0] };
-        m.space.svm.update(pages, |set| set.prefetched = Some(target));
+        let target = if agent.is_gpu() {
+            agent
+        } else {
+            m.topology.agents[0]
+        };
+        m.space
+            .svm
+            .update(pages, |set| set.prefetched = Some(target));
         let thread = Engine::Thread(m.serial());
         m.submit_to_engine(thread, Job::new(agent, Action::Prefetch, waits, completion));
         m.submitted();

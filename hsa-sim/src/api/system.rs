@@ -161,7 +161,9 @@ fallible! {
     }
 
     fn hsa_iterate_agents(
-        m, visit: Option<extern "C" fn(hsa_agent_t, usize) -> hsa_status_t>, data: usize,
+        m,
+        visit: Option<extern "C" fn(hsa_agent_t, usize) -> hsa_status_t>,
+        data: usize,
     ) {
         let (visit, agents) = (visit.ok_or(INVALID)?, m.topology.agents.clone());
         iterate(m, agents, |agent| visit(agent.handle(), data))
@@ -172,17 +174,27 @@ fallible! {
     }
 
     fn hsa_agent_iterate_isas(
-        m, agent: hsa_agent_t,
-        visit: Option<extern "C" fn(hsa_isa_t, usize) -> hsa_status_t>, data: usize,
+        m,
+        agent: hsa_agent_t,
+        visit: Option<extern "C" fn(hsa_isa_t, usize) -> hsa_status_t>,
+        data: usize,
     ) {
         let visit = visit.ok_or(INVALID)?;
-        let isas = if m.topology.agent(agent)?.is_gpu() { isas(m) } else { Vec::new() };
+        let isas = if m.topology.agent(agent)?.is_gpu() {
+            isas(m)
+        } else {
+            Vec::new()
+        };
         iterate(m, isas, |isa| visit(isa, data))
     }
 
     fn hsa_isa_get_info_alt(m, isa: hsa_isa_t, attribute: hsa_isa_info_t, value: Value) {
         require(isas(m).contains(&isa), HSA_STATUS_ERROR_INVALID_ISA)?;
-        let processor = if isa == OWN_ISA { m.settings.isa.name } else { "gfx9-4-generic" };
+        let processor = if isa == OWN_ISA {
+            m.settings.isa.name
+        } else {
+            "gfx9-4-generic"
+        };
         let xnack = if m.settings.xnack { '+' } else { '-' };
         let name = format!("amdgcn-amd-amdhsa--{processor}:sramecc+:xnack{xnack}\0");
         match attribute {

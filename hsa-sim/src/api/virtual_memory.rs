@@ -96,24 +96,42 @@ fallible! {
     }
 
     fn hsa_amd_vmem_address_reserve_align(
-        m, out: Out<usize>, size: usize, _hint: u64, alignment: usize, _flags: u64,
+        m,
+        out: Out<usize>,
+        size: usize,
+        _hint: u64,
+        alignment: usize,
+        _flags: u64,
     ) {
         reserve(m, out, size, alignment)
     }
 
     fn hsa_amd_vmem_address_free(m, start: usize, size: usize) {
         require(start != 0 && size != 0, INVALID)?;
-        let range = &m.virtual_memory.reservations.get(&start).ok_or(NOT_MAPPED)?.range;
+        let range = &m
+            .virtual_memory
+            .reservations
+            .get(&start)
+            .ok_or(NOT_MAPPED)?
+            .range;
         require(range.len() == size, INVALID)?;
         require(!m.space.overlaps(range), HSA_STATUS_ERROR_RESOURCE_FREE)?;
-        let reservation = m.virtual_memory.reservations.remove(&start).expect("it was found above");
+        let reservation = m
+            .virtual_memory
+            .reservations
+            .remove(&start)
+            .expect("it was found above");
         m.space.quarantine(reservation.range, reservation.pages);
         Ok(())
     }
 
     fn hsa_amd_vmem_handle_create(
-        m, pool: hsa_amd_memory_pool_t, size: usize, memory_type: hsa_amd_memory_type_t,
-        _flags: u64, out: Out<u64>,
+        m,
+        pool: hsa_amd_memory_pool_t,
+        size: usize,
+        memory_type: hsa_amd_memory_type_t,
+        _flags: u64,
+        out: Out<u64>,
     ) {
         check_size(m, size)?;
         require(memory_type <= MEMORY_TYPE_PINNED, INVALID)?;
@@ -137,15 +155,27 @@ fallible! {
         m.virtual_memory.reservation(&range)?;
         require(!m.space.overlaps(&range), INVALID)?;
         let handle = m.virtual_memory.handle(id).map_err(|_| INVALID)?;
-        rule!(VirtualMemory, offset == 0, "hsa_amd_vmem_map is given an offset, which ROCr ignores");
+        rule!(
+            VirtualMemory,
+            offset == 0,
+            "hsa_amd_vmem_map is given an offset, which ROCr ignores"
+        );
         rule!(
             VirtualMemory,
             (start | size).is_multiple_of(PAGE),
             "hsa_amd_vmem_map is given {range:x?}, which is not whole pages"
         );
-        require(size <= handle.backing.pages.range().len(), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        require(
+            size <= handle.backing.pages.range().len(),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        )?;
         handle.mappings += 1;
-        let mapping = Mapping::at(Kind::Virtual(id), range, handle.pool, handle.backing.clone());
+        let mapping = Mapping::at(
+            Kind::Virtual(id),
+            range,
+            handle.pool,
+            handle.backing.clone(),
+        );
         m.space.insert(mapping);
         Ok(())
     }
@@ -162,7 +192,11 @@ fallible! {
     }
 
     fn hsa_amd_vmem_set_access(
-        m, start: usize, size: usize, list: In<hsa_amd_memory_access_desc_t>, count: usize,
+        m,
+        start: usize,
+        size: usize,
+        list: In<hsa_amd_memory_access_desc_t>,
+        count: usize,
     ) {
         require(start != 0 && size != 0 && count != 0, INVALID)?;
         let list = list.list(count)?;
@@ -186,8 +220,16 @@ fallible! {
     }
 
     fn hsa_amd_vmem_get_access(m, address: usize, out: Out<u32>, agent: hsa_agent_t) {
-        let mapping = m.space.containing(address).filter(|m| matches!(m.kind, Kind::Virtual(_)));
-        out.set(mapping.ok_or(NOT_MAPPED)?.grants.get(m.topology.gpu(agent)?))
+        let mapping = m
+            .space
+            .containing(address)
+            .filter(|m| matches!(m.kind, Kind::Virtual(_)));
+        out.set(
+            mapping
+                .ok_or(NOT_MAPPED)?
+                .grants
+                .get(m.topology.gpu(agent)?),
+        )
     }
 
     fn hsa_amd_vmem_export_shareable_handle(m, out: Out<i32>, id: u64, _flags: u64) {
@@ -212,7 +254,10 @@ fallible! {
     }
 
     fn hsa_amd_vmem_get_alloc_properties_from_handle(
-        m, id: u64, pool: Out<hsa_amd_memory_pool_t>, memory_type: Out<hsa_amd_memory_type_t>,
+        m,
+        id: u64,
+        pool: Out<hsa_amd_memory_pool_t>,
+        memory_type: Out<hsa_amd_memory_type_t>,
     ) {
         let handle = m.virtual_memory.handle(id)?;
         pool.set(handle.pool.handle())?;

@@ -5,7 +5,7 @@
 //! writes to host memory are taken back until a release makes them visible.
 
 use super::ranges::RangeMap;
-use super::{Addresses, Grain, LINE, Span};
+use super::{Addresses, Grain, LINE, Span, whole_pages};
 use crate::topology::Agent;
 use hsa_sys::*;
 use std::collections::BTreeMap;
@@ -238,13 +238,15 @@ impl Coherence {
 
     /// Drops all knowledge of memory that is about to go. Returns a writer whose data is lost.
     pub fn forget(&mut self, range: Addresses) -> Option<Arc<str>> {
+        // A kernel may have been let write beyond the range, within its pages.
+        let pages = whole_pages(range.start, range.len());
         let mut loser = None;
         for cache in self.0.values_mut() {
             let withholding = cache.withholding;
             cache.withhold(false);
             cache
                 .displaced
-                .retain(|(address, _)| !range.contains(address));
+                .retain(|(address, _)| !pages.contains(address));
             cache.withhold(withholding);
             let unreleased = cache
                 .unreleased

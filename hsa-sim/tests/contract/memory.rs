@@ -46,6 +46,7 @@ pub const CASES: &[Case] = &[
         ("misaligned", "INVALID_ARGUMENT"),
         ("host memory without a grant", "wrong bytes"),
     ]),
+    Case::new("pointer_info", pointer_info).with("TOPOLOGY=peers"),
     Case::new("apu", apu).with("TOPOLOGY=apu"),
     Case::new("release_callbacks", release_callbacks),
     Case::new("xnack", pageable_memory).with("HSA_XNACK=1"),
@@ -154,6 +155,45 @@ fn fill_words(c: &Client) {
     );
     ok!(hsa_amd_memory_fill(host, 0x0102, WORDS));
     expect(host, 0x0102);
+}
+
+fn pointer_info(c: &Client) {
+    let host = grant(allocate(pool(c.cpu, KERNARG), 100), &c.gpus[1..]);
+    ok!(hsa_amd_pointer_info_set_userdata(host, 5 as Ptr));
+    // An older client's struct ends before the flags.
+    let size = std::mem::offset_of!(hsa_amd_pointer_info_t, global_flags) as u32;
+    let mut info = hsa_amd_pointer_info_t {
+        size,
+        ..Default::default()
+    };
+    let (mut count, mut agents) = (0, std::ptr::null_mut());
+    ok!(hsa_amd_pointer_info(
+        at(host, 99),
+        &mut info,
+        Some(libc::malloc),
+        &mut count,
+        &mut agents
+    ));
+    let expected = hsa_amd_pointer_info_t {
+        size,
+        r#type: HSA_EXT_POINTER_TYPE_HSA,
+        agentBaseAddress: host,
+        hostBaseAddress: host,
+        sizeInBytes: 100,
+        userData: 5 as Ptr,
+        agentOwner: c.cpu,
+        global_flags: 0,
+    };
+    // SAFETY: the call allocated and filled the list.
+    assert_eq!((info, count, unsafe { *agents }), (expected, 1, c.gpus[1]));
+    ok!(hsa_amd_pointer_info(
+        at(host, 100),
+        &mut info,
+        None,
+        &mut count,
+        &mut agents
+    ));
+    assert_eq!(info.r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
 }
 
 fn apu(c: &Client) {

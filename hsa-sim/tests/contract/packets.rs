@@ -28,6 +28,7 @@ pub const CASES: &[Case] = &[
     ]),
     Case::new("scratch", scratch).catches(&[
         ("only the reported size", "of a scratch allocation"),
+        ("below the fixed size", "private segment of 0 bytes"),
         ("beyond the cap", "private segment of 262144 bytes"),
     ]),
     Case::new("publication", publication).catches(&[
@@ -170,6 +171,7 @@ fn scratch(c: &Client) {
     packet.private_segment_size += c.unless("only the reported size", 16 << 10, 0);
     packet.private_segment_size =
         c.unless("beyond the cap", packet.private_segment_size, 256 << 10);
+    packet.private_segment_size = c.unless("below the fixed size", packet.private_segment_size, 0);
     c.queue().run(&packet);
     assert_eq!(word(out, 0).load(SeqCst), 20);
 }

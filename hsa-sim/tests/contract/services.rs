@@ -225,7 +225,9 @@ fn map_anywhere(handle: Handle, size: usize, agent: hsa_agent_t) -> Ptr {
 /// Two handles side by side, and data that straddles them.
 fn virtual_memory(c: &Client) {
     const HALF: usize = 2 * PAGE;
-    let (start, pool) = (reserve(2 * HALF), pool(c.gpu, COARSE));
+    let start = get!(|out: Ptr| hsa_amd_vmem_address_reserve_align?(out, 2 * HALF, 0, 1 << 21, 0));
+    assert!((start as usize).is_multiple_of(1 << 21));
+    let pool = pool(c.gpu, COARSE);
     let halves = [start, c.unless("maps twice", at(start, HALF), start)];
     let handles = halves.map(|half| {
         let handle = physical(pool, HALF);

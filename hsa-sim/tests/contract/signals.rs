@@ -21,6 +21,7 @@ pub const CASES: &[Case] = &[
     Case::new("early_wake_ups", early_wake_ups)
         .with("SEED=1")
         .catches(&[("does not loop", "wrong bytes")]),
+    Case::new("wait_any", wait_any),
     Case::new("handlers", handlers).catches(&[
         ("blocks", "[Handler]: a handler waits"),
         ("shuts down", "[Handler]: hsa_shut_down"),
@@ -79,6 +80,29 @@ fn early_wake_ups(c: &Client) {
         while wait_once(done, u64::MAX) != 0 && !c.errs("does not loop") {}
         expect(result, round);
     }
+}
+
+fn wait_any(c: &Client) {
+    let mut signals = [signal(1), copy(c.gpu, c.vram(), c.shared(7), &[])];
+    let (mut conditions, mut operands, mut value) = ([HSA_SIGNAL_CONDITION_LT; 2], [1; 2], 9);
+    let mut wait = |count, timeout| {
+        let lists = (
+            signals.as_mut_ptr(),
+            conditions.as_mut_ptr(),
+            operands.as_mut_ptr(),
+        );
+        call!(hsa_amd_signal_wait_any(
+            count,
+            lists.0,
+            lists.1,
+            lists.2,
+            timeout,
+            HSA_WAIT_STATE_BLOCKED,
+            &mut value
+        ))
+    };
+    assert_eq!([wait(2, u64::MAX), wait(1, 1000)], [1, u32::MAX]);
+    assert_eq!(value, 0);
 }
 
 fn handlers(c: &Client) {
