@@ -152,6 +152,7 @@ impl Kernel {
         wave.pc = self.entry;
         wave.mode = self.mode;
         wave.polling = Polling::default();
+        wave.in_step = false;
         wave.scratch.reset(self.launch.private_segment_size);
         wave.sgprs.fill(POISON);
         let information = u32::from(index == 0) << 31 | items.div_ceil(LANES as u32);

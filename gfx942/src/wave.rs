@@ -23,6 +23,8 @@ pub struct Wave {
     pub hardware_id: u32,
     pub scratch: Scratch,
     pub polling: Polling,
+    /// Set by a barrier until the wave next reads global memory: so far, all waves keep in step.
+    pub in_step: bool,
 }
 
 impl Default for Wave {
@@ -36,6 +38,7 @@ impl Default for Wave {
             hardware_id: 0,
             scratch: Scratch::default(),
             polling: Polling::default(),
+            in_step: false,
         }
     }
 }
@@ -156,6 +159,8 @@ pub enum Flow {
     Jump,
     /// On to the next instruction, but the wave waits for others, which should run first.
     Yield,
+    /// On to the next instruction, after the long latency of global memory.
+    Stall,
     Barrier,
     End,
 }

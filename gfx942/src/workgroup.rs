@@ -13,6 +13,10 @@ use crate::wave::{Flow, Wave};
 const LONG_TURN: Range<u64> = 256..1024;
 /// The lengths of the occasional turn that brings out races.
 const SHORT_TURN: Range<u64> = 1..32;
+/// The turn of the others while a wave waits for a global atomic, or for its first global load
+/// after a barrier. LLVM's dynamic schedules count on that latency: every wave reads a pointer in
+/// LDS that the first wave changes after such an access, with no barrier between.
+const CATCH_UP_TURN: u64 = 2 * LONG_TURN.end;
 
 /// A place for one workgroup after another, so that none allocates.
 #[derive(Default)]
@@ -25,6 +29,8 @@ pub struct Workgroup {
     /// A bit for each wave that has not ended.
     alive: u64,
     at_barrier: u64,
+    /// The waves that sit out the next round.
+    stalled: u64,
 }
 
 impl Workgroup {
@@ -49,7 +55,8 @@ impl Workgroup {
             wave.hardware_id = index | (self.unit % 16) << 8 | (self.unit / 16 % 4) << 13;
         }
         self.lds.reset(kernel.launch.group_segment_size);
-        (self.id, self.alive, self.at_barrier) = (id, (1 << count) - 1, 0);
+        (self.id, self.alive) = (id, (1 << count) - 1);
+        (self.at_barrier, self.stalled) = (0, 0);
     }
 
     pub fn is_finished(&self) -> bool {
@@ -63,13 +70,15 @@ impl Workgroup {
         global: &mut Global<'_>,
         random: &mut fastrand::Rng,
     ) -> Result<bool, Fault> {
-        let ready = self.alive & !self.at_barrier;
+        let stalled = std::mem::take(&mut self.stalled);
+        let ready = self.alive & !self.at_barrier & !stalled;
         let from_first = !0 << random.u32(..=self.alive.ilog2());
         let mut worked = false;
         for index in lanes::each(ready & from_first).chain(lanes::each(ready & !from_first)) {
             let wave = &mut self.waves[index];
-            let is_short = random.u8(..8) == 0;
-            let quantum = random.u64(if is_short { SHORT_TURN } else { LONG_TURN });
+            let is_short = stalled == 0 && random.u8(..8) == 0;
+            let turn = random.u64(if is_short { SHORT_TURN } else { LONG_TURN });
+            let quantum = if stalled == 0 { turn } else { CATCH_UP_TURN };
             let flow = processor
                 .run(wave, &mut self.lds, global, quantum)
                 .map_err(|kind| Fault {
@@ -79,12 +88,16 @@ impl Workgroup {
                     wave: index as u32,
                 })?;
             match flow {
-                Flow::Barrier => self.at_barrier |= 1 << index,
+                Flow::Barrier => {
+                    self.at_barrier |= 1 << index;
+                    wave.in_step = true;
+                }
+                Flow::Stall => self.stalled |= 1 << index,
                 Flow::End => self.alive &= !(1 << index),
                 Flow::Next | Flow::Jump | Flow::Yield => {}
             }
             // A short turn can end before a waiting wave has shown that it waits.
-            worked |= flow == Flow::End || flow == Flow::Next && !is_short;
+            worked |= matches!(flow, Flow::End | Flow::Stall) || flow == Flow::Next && !is_short;
         }
         // Waves that have ended count as arrived.
         if self.at_barrier == self.alive {

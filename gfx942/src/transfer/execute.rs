@@ -168,6 +168,10 @@ impl Transfer {
         {
             return Ok(Flow::Yield);
         }
+        if in_global != 0 && self.dst.is_present() && (std::mem::take(&mut wave.in_step) || changed)
+        {
+            return Ok(Flow::Stall);
+        }
         Ok(Flow::Next)
     }
 

@@ -18,13 +18,11 @@ const NOWHERE: Region = Region {
 };
 const CACHED_REGIONS: usize = 8;
 
-/// For each kind of access, the regions granted lately, the latest first.
-struct Translations([[Region; CACHED_REGIONS]; 3]);
-
 /// The caller's memory for the length of one slice.
 pub struct Global<'a> {
     memory: &'a dyn Memory,
-    cache: Translations,
+    /// For each kind of access, the regions granted lately, the latest first.
+    cache: [[Region; CACHED_REGIONS]; 3],
 }
 
 impl Region {
@@ -45,13 +43,13 @@ impl<'a> Global<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
         Self {
             memory,
-            cache: Translations([[NOWHERE; CACHED_REGIONS]; 3]),
+            cache: [[NOWHERE; CACHED_REGIONS]; 3],
         }
     }
 
     #[inline(never)]
     fn find(&mut self, address: u64, access: Access) -> Step<Region> {
-        let cached = &mut self.cache.0[access as usize];
+        let cached = &mut self.cache[access as usize];
         if let Some(index) = cached
             .iter()
             .position(|region| region.bytes_from(address) > 0)
@@ -71,7 +69,7 @@ impl<'a> Global<'a> {
     /// The host address of `len` bytes, unless they run past the end of their region.
     #[inline(always)]
     fn locate(&mut self, address: u64, len: usize, access: Access) -> Step<Option<*mut u8>> {
-        let mut region = self.cache.0[access as usize][0];
+        let mut region = self.cache[access as usize][0];
         if region.bytes_from(address) < len as u64 {
             region = self.find(address, access)?;
         }

@@ -24,19 +24,22 @@ impl Shuffle {
             wave.lanes(instruction.data[0]),
         );
         let named = |lane: usize| (first[lane] as usize + pattern) / 4 % LANES;
-        let active = |lane: usize, value: u32| if exec >> lane & 1 != 0 { value } else { 0 };
         let mut result = [0; LANES];
-        for lane in lanes::each(exec) {
-            match self {
-                Self::Pull => result[lane] = active(named(lane), data[named(lane)]),
-                Self::Push => result[named(lane)] = data[lane],
-                Self::Swizzle => {
+        match self {
+            Self::Pull => {
+                let mut offered = [0; LANES];
+                lanes::blend(&mut offered, data, exec);
+                result = std::array::from_fn(|lane| offered[named(lane)]);
+            }
+            Self::Push => lanes::each(exec).for_each(|lane| result[named(lane)] = data[lane]),
+            Self::Swizzle => {
+                for lane in lanes::each(exec) {
                     let source = if pattern & 0x8000 != 0 {
                         lane & !3 | pattern >> (2 * (lane & 3)) & 3
                     } else {
                         lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31
                     };
-                    result[lane] = active(source, first[source]);
+                    result[lane] = first[source] * (exec >> source & 1) as u32;
                 }
             }
         }

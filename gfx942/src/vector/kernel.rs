@@ -161,7 +161,6 @@ lane_fn!(A 0, B 1, C 2, D 3);
 struct Loop<F, Arguments>(F, PhantomData<fn(Arguments)>);
 
 impl<F: LaneFn<Arguments>, Arguments> Loop<F, Arguments> {
-    /// A function of its own, so that the compiler knows that the outputs overlap no input.
     #[inline(always)]
     fn all_lanes(&self, inputs: &Inputs<'_>, outputs: &mut Outputs) {
         for lane in 0..LANES {

@@ -24,6 +24,10 @@ pub const TESTS: &[Test] = &[
         "spin_locks_exclude_and_races_show",
         spin_locks_exclude_and_races_show,
     ),
+    (
+        "global_accesses_let_others_catch_up",
+        global_accesses_let_others_catch_up,
+    ),
     ("waits_for_the_host", waits_for_the_host),
     ("calls_and_recurses", calls_and_recurses),
     (
@@ -152,6 +156,14 @@ fn spin_locks_exclude_and_races_show(gpu: &mut Gpu) {
     );
     assert!(BTreeSet::from(racy).len() > 1, "the seed changes nothing");
     assert_eq!(count(false, 3), racy[3], "a seed does not repeat");
+}
+
+fn global_accesses_let_others_catch_up(gpu: &mut Gpu) {
+    let (heap, out) = (gpu.zeros(1), gpu.allocate(&[!0; 50 * 128]));
+    gpu.run("test_then_allocate", 50, 256, &[heap, out])
+        .unwrap();
+    assert_eq!(gpu.read_u64(heap), [50]);
+    assert!(gpu.read_u32(out).iter().all(|&seen| seen == 0));
 }
 
 fn waits_for_the_host(gpu: &mut Gpu) {

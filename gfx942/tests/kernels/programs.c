@@ -84,6 +84,19 @@ KERNEL count(u32 *lock, volatile u32 *counter, u64 locked) {
   }
 }
 
+// Has two races that the latency of global memory hides on the hardware, as LLVM's device runtime does.
+KERNEL test_then_allocate(u32 *heap, u32 *out) {
+  SHARED volatile u32 allocation;
+  if (THREAD == 0) allocation = 0;
+  BARRIER();
+  out[ID] = allocation;
+  if (THREAD == 0) allocation = 1 + __atomic_fetch_add(heap, 1, __ATOMIC_RELAXED);
+  BARRIER();
+  u32 seen = allocation;
+  if (THREAD == 0) allocation = ((volatile u32 *)heap)[1];
+  if (!seen) __builtin_trap();
+}
+
 KERNEL wait_for_host(u32 *flag, u32 *out) {
   u32 seen;
   while (!(seen = __atomic_load_n(flag, __ATOMIC_ACQUIRE))) {}
