@@ -70,16 +70,19 @@ CHECK(several_host_threads_reduce_at_once) {
   }
 }
 
+// The sums are scalars, since an array section here crashes clang 19's NVPTX back end.
 CHECK(nowait_reductions_overlap) {
-  long sums[6] = {0}, count = amount(300, 100000, 100000);
-  for (int k = 0; k < 6; k++) {
-    long *sum = &sums[k];
-#pragma omp target teams distribute parallel for nowait map(tofrom : sum[0 : 1])                   \
-    reduction(+ : sum[0 : 1])
-    for (long i = 0; i < count; i++)
-      sum[0] += k;
-  }
+  static long sum0, sum1, sum2;
+  long count = amount(300, 100000, 100000);
+#pragma omp target teams distribute parallel for nowait map(tofrom : sum0) reduction(+ : sum0)
+  for (long i = 0; i < count; i++)
+    sum0 += 1;
+#pragma omp target teams distribute parallel for nowait map(tofrom : sum1) reduction(+ : sum1)
+  for (long i = 0; i < count; i++)
+    sum1 += 2;
+#pragma omp target teams distribute parallel for nowait map(tofrom : sum2) reduction(+ : sum2)
+  for (long i = 0; i < count; i++)
+    sum2 += 3;
 #pragma omp taskwait
-  for (int k = 0; k < 6; k++)
-    EXPECT_EQ(sums[k], k * count);
+  EXPECT(sum0 == count && sum1 == 2 * count && sum2 == 3 * count);
 }
