@@ -76,8 +76,11 @@ fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
         .args(["--kill-after=5", limit])
         .args(&launch.prefix)
         .arg(executable)
-        .envs(launch.env.iter().cloned())
-        .envs(rules.iter().flat_map(|rules| rules.env.iter().cloned()));
+        .envs(launch.env.iter().cloned());
+    let folder = executable.parent().unwrap_or(executable).to_string_lossy();
+    for (name, value) in rules.iter().flat_map(|rules| &rules.env) {
+        command.env(name, value.replace("$ORIGIN", &folder));
+    }
     command
 }
 

@@ -10,7 +10,7 @@ use outboard::DeviceKind;
 
 use crate::compiler::{Directive, KernelArguments, MapList};
 use crate::device::{Kernel, Region};
-use crate::events::{Activity, Scope};
+use crate::events::{Activity, Event, Scope};
 use crate::failure::Outcome;
 use crate::report::{self, Site};
 use crate::{libomp, registry};
@@ -122,8 +122,10 @@ pub unsafe fn region(
                 kernel: kernel.clone(),
                 since: Instant::now(),
             };
+            let pending = Box::into_raw(Box::new(pending));
+            scope.emit(|| Event::Suspended(pending as usize));
             // SAFETY: the handle is the current task's, and libomp passes it to `poll`.
-            unsafe { *handle = Box::into_raw(Box::new(pending)).cast() };
+            unsafe { *handle = pending.cast() };
         }
         None => or_die(region.finish(&kernel), &scope, Some(&kernel)),
     }
@@ -144,6 +146,7 @@ pub unsafe fn poll(handle: &mut *mut c_void) {
         }
         return;
     }
+    scope.emit(|| Event::Resumed(*handle as usize));
     // SAFETY: as above, and the handle is cleared.
     let Pending { region, kernel, .. } = *unsafe { Box::from_raw(std::mem::take(handle).cast()) };
     or_die(region.finish(&kernel), &scope, Some(&kernel));

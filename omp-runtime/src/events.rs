@@ -80,6 +80,10 @@ pub enum Event<'a> {
     ImageUnloaded(&'a [u8]),
     /// With the construct's own items. A `nowait` region may end on another thread.
     Construct(Phase, &'a [Item]),
+    /// The thread leaves a `nowait` region running. The key is unique until the region resumes.
+    Suspended(usize),
+    /// This thread takes up the region that was suspended with the key, to end it.
+    Resumed(usize),
     /// A construct has created or found a block, before its uploads.
     Entered(&'a Touch),
     /// A construct has given up its reference to a block, before the downloads.

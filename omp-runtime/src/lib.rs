@@ -19,6 +19,7 @@ pub mod interop;
 pub mod libomp;
 mod library;
 pub mod mapping;
+pub mod ompt;
 pub mod registry;
 pub mod report;
 pub mod routines;

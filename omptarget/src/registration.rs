@@ -3,8 +3,8 @@
 use std::sync::Once;
 
 use omp_runtime::compiler::Descriptor;
-use omp_runtime::registry;
 use omp_runtime::report::{self, Site};
+use omp_runtime::{ompt, registry};
 
 use crate::boundary::guard;
 
@@ -28,6 +28,7 @@ pub unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&Descriptor>) {
         if let Err(failure) = unsafe { registry::register(descriptor) } {
             report::fatal(&Site::NONE, &failure);
         }
+        ompt::connect();
     });
 }
 
@@ -59,5 +60,10 @@ pub extern "C" fn __tgt_init_all_rtls() {
     guard(|| {
         start();
         registry::admit_all_devices();
+        ompt::connect();
     });
 }
+
+/// LLVM's own plugins call this to reach the tool. Ours have no need, so there is nothing to connect.
+#[unsafe(no_mangle)]
+pub extern "C" fn ompt_libomptarget_connect(_plugin: *const std::ffi::c_void) {}

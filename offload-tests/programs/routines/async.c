@@ -82,3 +82,39 @@ CHECK(memset_async_follows_its_dependences) {
 #pragma omp depobj(chain) destroy
   omp_target_free(device, DEVICE);
 }
+
+// @skip stock: stock reads the arrays when the task runs
+CHECK(a_rectangular_copy_is_deferred_and_keeps_its_arguments) {
+  int source[2][2] = {{1, 2}, {3, 4}}, back[2] = {0}, token, released = 0;
+  size_t volume[] = {1, 2}, origin[] = {0, 0}, corner[] = {1, 0}, shape[] = {2, 2};
+  omp_depend_t chain;
+#pragma omp depobj(chain) depend(inout : token)
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  {
+#pragma omp task depend(out : token)
+    while (!__atomic_load_n(&released, __ATOMIC_ACQUIRE))
+      usleep(1000);
+    EXPECT(!omp_target_memcpy_rect_async(back, source, sizeof(int), 2, volume, origin, corner,
+                                         volume, shape, HOST, HOST, 1, &chain));
+    EXPECT_EQ(back[0], 0);
+    volume[1] = corner[0] = 0;
+    __atomic_store_n(&released, 1, __ATOMIC_RELEASE);
+#pragma omp taskwait
+  }
+  EXPECT(back[0] == 3 && back[1] == 4);
+#pragma omp depobj(chain) destroy
+}
+
+// @skip stock: stock finds the faults only in the task
+// @stderr omp_target_memcpy_async no device 99
+// @stderr omp_target_memcpy_async 8 bytes destination allocation of 4
+// @stderr omp_target_memcpy_async no list of 1 depend objects
+CHECK(a_bad_copy_is_refused_at_the_call) {
+  long host = 0;
+  void *device = omp_target_alloc(4, DEVICE);
+  EXPECT(omp_target_memcpy_async(device, &host, 4, 0, 0, 99, HOST, 0, NULL));
+  EXPECT(omp_target_memcpy_async(device, &host, 8, 0, 0, DEVICE, HOST, 0, NULL));
+  EXPECT(omp_target_memcpy_async(device, &host, 4, 0, 0, DEVICE, HOST, 1, NULL));
+  omp_target_free(device, DEVICE);
+}
