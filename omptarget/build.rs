@@ -6,6 +6,8 @@ fn main() {
     for argument in [
         "-soname=libomptarget.so.19.1",
         "-znodelete",
+        // libomp defines some of our names and forwards them to us, so our own calls must stay here.
+        "-Bsymbolic-functions",
         &format!("--version-script={versions}"),
     ] {
         println!("cargo::rustc-cdylib-link-arg=-Xlinker");
