@@ -27,7 +27,22 @@ pub struct Marker {
 
 impl Marker {
     pub fn create(context: &Arc<Context>, cu: &Driver, flags: c_uint) -> Call<Self> {
-        let flags = flags | CU_EVENT_DISABLE_TIMING;
+        Self::with_flags(context, cu, flags | CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// One that notes when it is reached.
+    pub fn timed(context: &Arc<Context>, cu: &Driver) -> Call<Self> {
+        Self::with_flags(context, cu, 0)
+    }
+
+    /// Both are timed, and have been reached.
+    pub fn nanoseconds_since(&self, cu: &Driver, other: &Self) -> Call<i64> {
+        // SAFETY: both handles are live.
+        let elapsed = output(|ms| unsafe { cu.cuEventElapsedTime(ms, other.handle, self.handle) })?;
+        Ok((f64::from(elapsed) * 1e6) as i64)
+    }
+
+    fn with_flags(context: &Arc<Context>, cu: &Driver, flags: c_uint) -> Call<Self> {
         // SAFETY: it only writes the output.
         let handle = output(|new| unsafe { cu.cuEventCreate(new, flags) })?;
         let context = context.clone();

@@ -14,9 +14,10 @@ mod module;
 mod pin;
 mod plugin;
 mod queue;
+mod services;
 mod startup;
 
 #[doc(hidden)]
 pub use plugin::Cuda;
 
-plugin_api::export_plugin!(Cuda);
+plugin_api::export_plugin!(Cuda, timestamps);

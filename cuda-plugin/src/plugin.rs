@@ -142,6 +142,7 @@ impl Gpu {
                 info.flags = info.flags | flag;
             }
         }
+        info.services = info.services | plugin_api::Services::TIMESTAMPS;
         let get = |which| self.attribute(which);
         info.compute_units = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         info.threads_per_unit = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;

@@ -13,18 +13,20 @@ use crate::event::{Event, Marker, PATIENCE};
 use crate::in_flight::Launches;
 use crate::module::Kernel;
 use crate::pin::pinned_until;
+use crate::services::timestamps::Intervals;
 
 pub struct Queue {
-    context: Arc<Context>,
-    stream: Stream,
+    pub(crate) context: Arc<Context>,
+    pub(crate) stream: Stream,
+    pub(crate) intervals: Intervals,
 }
 
 /// A queue's state, with the operations that need its context to be current.
-struct Stream {
-    handle: CUstream,
+pub(crate) struct Stream {
+    pub handle: CUstream,
     launches: Arc<Launches>,
     /// Work was queued since the stream was last seen idle.
-    busy: bool,
+    pub busy: bool,
     /// Some of that work may have called `printf`.
     may_have_printed: bool,
     /// Others have the handle, so there may be work that we do not know of.
@@ -48,7 +50,11 @@ impl Queue {
             peers: Vec::new(),
         };
         let context = context.clone();
-        Ok(Self { context, stream })
+        Ok(Self {
+            context,
+            stream,
+            intervals: Intervals::default(),
+        })
     }
 
     #[inline]
@@ -63,7 +69,9 @@ impl Queue {
         &mut self,
         check: impl FnOnce(&Driver, &Arc<Context>, &mut Stream) -> Call<bool>,
     ) -> Result<bool> {
-        let Self { context, stream } = self;
+        let Self {
+            context, stream, ..
+        } = self;
         if !stream.busy && !stream.shared {
             return Ok(true);
         }

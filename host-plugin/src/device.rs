@@ -53,6 +53,7 @@ impl Plugin for HostPlugin {
         info.max_block_threads = 1;
         info.max_block = [1; 3];
         info.max_grid = [1; 3];
+        info.services = info.services | crate::services::FOR_QUEUES;
         Ok(Self { count, info })
     }
 

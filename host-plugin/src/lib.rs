@@ -14,6 +14,7 @@ mod kernel;
 mod memory;
 mod module;
 mod queue;
+mod services;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -21,7 +22,7 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-plugin_api::export_plugin!(device::HostPlugin);
+plugin_api::export_plugin!(device::HostPlugin, timestamps);
 
 /// No lock here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -5,6 +5,7 @@ use plugin_api::{Address, Code, Error, Launch, LaunchFlags, Queue, Result};
 use crate::device::HostDevice;
 use crate::event::HostEvent;
 use crate::kernel::{Argument, Kernel};
+use crate::services::timestamps::Intervals;
 use crate::thread::Stack;
 use crate::worker::{Point, Work, Worker};
 
@@ -12,6 +13,7 @@ pub struct HostQueue {
     /// Started on first need.
     worker: Option<Worker>,
     stack: Stack,
+    pub intervals: Intervals,
 }
 
 impl HostQueue {
@@ -19,6 +21,7 @@ impl HostQueue {
         Self {
             worker: None,
             stack,
+            intervals: Intervals::default(),
         }
     }
 
@@ -36,7 +39,7 @@ impl HostQueue {
     /// # Safety
     /// What the work names stays valid until it is complete.
     #[inline]
-    unsafe fn run_or_defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
+    pub unsafe fn run_or_defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe {
             if self.unfinished().is_some() {

@@ -8,6 +8,7 @@ use plugin_api::{Address, Code, Error, Result};
 use crate::counter::Counter;
 use crate::kernel::{Argument, Kernel};
 use crate::lock;
+use crate::services::timestamps::Stamp;
 use crate::thread::{self, Generation, Stack, Thread};
 
 /// One step of a queue. It holds back the next until `run` returns.
@@ -19,6 +20,8 @@ pub enum Work {
     },
     Launch(Kernel),
     Await(Point),
+    /// Notes the time.
+    Stamp(Stamp),
 }
 
 impl Work {
@@ -38,6 +41,7 @@ impl Work {
             // SAFETY: the kernel is sound for its arguments.
             Self::Launch(kernel) => unsafe { kernel.call(arguments) },
             Self::Await(point) => point.line.completed.wait_for(point.steps),
+            Self::Stamp(stamp) => stamp.store(plugin_support::now_ns(), Relaxed),
         }
     }
 }

@@ -2,9 +2,9 @@
 //! that does the work knows none of them. With nobody watching, an event costs one load.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use outboard::{Address, Launch};
+use outboard::{Address, Launch, Timing};
 
 use crate::compiler::Directive;
 use crate::device::{Device, Kernel};
@@ -16,6 +16,7 @@ const MOST_OBSERVERS: usize = 8;
 static OBSERVERS: [OnceLock<&'static dyn Observer>; MOST_OBSERVERS] =
     [const { OnceLock::new() }; MOST_OBSERVERS];
 static OBSERVER_COUNT: AtomicUsize = AtomicUsize::new(0);
+static WANTS_TIMINGS: AtomicBool = AtomicBool::new(false);
 
 /// Is called on the thread that does the work, with no lock of the data environment held.
 pub trait Observer: Sync {
@@ -33,6 +34,15 @@ pub fn subscribe(observer: &'static dyn Observer) {
 #[must_use]
 pub fn is_watched() -> bool {
     OBSERVER_COUNT.load(Ordering::Relaxed) > 0
+}
+
+/// Asks for [`Event::Timed`] from every device that has timestamps and has not started yet.
+pub fn request_timings() {
+    WANTS_TIMINGS.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn wants_timings() -> bool {
+    WANTS_TIMINGS.load(Ordering::Relaxed)
 }
 
 /// The construct or routine that an event belongs to.
@@ -96,6 +106,9 @@ pub enum Event<'a> {
     Launch(Phase, &'a Kernel, &'a LaunchRequest<'a>),
     /// The kernel of the region has been found complete.
     KernelFinished(&'a Kernel),
+    /// When the scope's kernel, or one of its copies, ran on the device; see [`request_timings`].
+    /// These come in queue order, once all are complete and before the construct's end.
+    Timed(&'a Timing),
     /// The address is 0 at the beginning, and if the allocation failed.
     Allocate(Phase, Address, usize),
     Free(Phase, Address),

@@ -45,6 +45,7 @@ pub use plugin_api::{
 };
 pub use queue::{Event, Queue};
 pub use services::Support;
+pub use services::{Operation, Timing};
 
 /// What Outboard's own runtime and command build on. It may change in any release.
 #[doc(hidden)]

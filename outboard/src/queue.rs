@@ -12,7 +12,7 @@ use crate::{Buffer, Device, Kernel, invalid, raw};
 /// Copies and launches that take effect one after another. Dropping it waits for them.
 pub struct Queue {
     // Declared first, so that the work has drained before what it uses is let go.
-    stream: Stream,
+    pub(crate) stream: Stream,
     in_flight: Vec<Arc<dyn Any + Send + Sync>>,
 }
 

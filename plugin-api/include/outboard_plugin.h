@@ -354,6 +354,33 @@ typedef struct OutboardTransfersTable {
   bool (*reaches_peer)(OutboardDevice *device, OutboardDevice *peer);
 } OutboardTransfersTable;
 
+// A stretch of time, in nanoseconds of the host's `CLOCK_MONOTONIC`.
+typedef struct OutboardInterval {
+  // When the first operation started.
+  uint64_t start_ns;
+  // When the last one ended.
+  uint64_t end_ns;
+} OutboardInterval;
+
+// The `OUTBOARD_SERVICES_TIMESTAMPS` service. The caller brackets work, and collects the times once it is complete.
+// A queue that never begins an interval pays nothing.
+typedef struct OutboardTimestampsTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // Starts an interval with the queue's next operation. Intervals do not nest.
+  OutboardCode (*begin_interval)(OutboardQueue *queue, OutboardErrorInfo *error);
+  // Ends it with the queue's latest operation. An interval that fails to end is forgotten.
+  OutboardCode (*end_interval)(OutboardQueue *queue, OutboardErrorInfo *error);
+  // Gives and forgets the oldest interval that has ended, or fails with `OUTBOARD_NOT_FOUND`. All of the
+  // queue's work is complete. The times are the device's own, converted to the host's clock;
+  // those of an interval without a kernel or copy mean nothing.
+  OutboardCode (*take_interval)(OutboardQueue *queue,
+                                OutboardInterval *interval,
+                                OutboardErrorInfo *error);
+} OutboardTimestampsTable;
+
 // Everything that a plugin offers. A function may be null only if it says "Optional".
 //
 // Threads: any function may be called from any thread, concurrently with any other, with two
@@ -549,6 +576,8 @@ typedef struct OutboardPluginTable {
   void *(*native_queue)(OutboardQueue *queue);
   // Optional, since 1.1, as is every sub-table. The rules of this table hold for them too.
   const OutboardTransfersTable *transfers;
+  // Optional.
+  const OutboardTimestampsTable *timestamps;
 } OutboardPluginTable;
 
 // Returns the plugin's table, which must stay valid and unchanged for the life of the process.

@@ -2,8 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+mod clock;
 mod pins;
 mod wait;
 
+pub use clock::{Anchor, now_ns};
 pub use pins::{Piece, PinDriver, PinTable};
 pub use wait::spin_then_block;

@@ -1,8 +1,8 @@
 //! AQL packets, and the ring buffer from which the GPU reads them.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use hsa_sys::*;
@@ -73,6 +73,7 @@ pub(crate) struct HardwareQueue {
     raw: *mut hsa_queue_t,
     /// The read index when last seen. The lock is held from reservation to doorbell.
     consumed: Mutex<u64>,
+    timing: Once,
     alarm: Arc<Alarm>,
     driver: Arc<Driver>,
 }
@@ -114,6 +115,7 @@ impl HardwareQueue {
         Ok(Self {
             raw,
             consumed: Mutex::new(0),
+            timing: Once::new(),
             alarm: alarm.clone(),
             driver: driver.clone(),
         })
@@ -134,6 +136,14 @@ impl HardwareQueue {
                 .cast::<[u32; 2]>()
                 .read()
         }
+    }
+
+    /// Has the GPU note, from now on, when each packet runs.
+    pub fn keep_times(&self) {
+        self.timing.call_once(|| {
+            // SAFETY: the queue is live, and nothing else makes this fail.
+            unsafe { (self.driver.hsa.hsa_amd_profiling_set_profiler_enabled)(self.raw, 1) };
+        });
     }
 
     /// How many packets anyone has written.

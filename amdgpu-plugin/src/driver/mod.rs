@@ -27,8 +27,8 @@ const KERNEL_DRIVER: &str = "/dev/kfd";
 /// One count of `hsa_init`. Every handle keeps it alive, so ROCr shuts down last.
 pub(crate) struct Driver {
     pub hsa: Hsa,
-    /// The rate of the clock in which timeouts are given.
-    ticks_per_microsecond: u64,
+    /// The rate of the clock in which timeouts and timestamps are given.
+    pub ticks_per_second: u64,
 }
 
 impl Driver {
@@ -45,13 +45,13 @@ impl Driver {
         }
         let mut driver = Self {
             hsa,
-            ticks_per_microsecond: 1,
+            ticks_per_second: 1,
         };
         // SAFETY: the attribute is a `u64`.
         let hertz = driver.produce("cannot read ROCr's clock rate", |hertz: *mut u64| unsafe {
             (driver.hsa.hsa_system_get_info)(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, hertz.cast())
         })?;
-        driver.ticks_per_microsecond = hertz.div_ceil(1_000_000);
+        driver.ticks_per_second = hertz.max(1);
         Ok(Arc::new(driver))
     }
 

@@ -44,7 +44,7 @@ impl Signal {
     /// Waits for the operation to end and gives the value, which is still 1 after a timeout or an
     /// early wake-up. ROCr polls for 200 µs before it sleeps, so we need not poll ourselves.
     pub fn wait(&self, timeout: Duration) -> hsa_signal_value_t {
-        let ticks = timeout.as_micros() as u64 * self.driver.ticks_per_microsecond;
+        let ticks = timeout.as_micros() as u64 * self.driver.ticks_per_second.div_ceil(1_000_000);
         let (below, blocked) = (HSA_SIGNAL_CONDITION_LT, HSA_WAIT_STATE_BLOCKED);
         // SAFETY: the signal is live.
         unsafe {

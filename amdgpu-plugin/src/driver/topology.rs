@@ -97,6 +97,7 @@ impl Agent<'_> {
         let mut info = self.limits()?;
         info.flags = self.flags(target, profile)?;
         info.memory_bytes = pools.device.bytes as u64;
+        info.services = info.services | plugin_api::Services::TIMESTAMPS;
         info.max_shared_bytes = pools.lds_bytes;
         info.architecture.set_text(&target.to_string());
         info.uid.set_text(&self.uid()?);

@@ -80,6 +80,9 @@ impl Queue {
         let signal = self.begin()?;
         let mut points = self.predecessors();
         let Placement { queue, in_line } = self.place(&points)?;
+        if self.intervals.open.is_some() {
+            queue.keep_times();
+        }
         // Each point that has finished already, or that the barrier bit covers, saves a barrier.
         points.retain(|point| !(in_line && point.shares_timeline(&self.last) || point.poll()));
         let after: Signals = points.iter().filter_map(Point::signal).collect();
@@ -229,6 +232,9 @@ impl Queue {
     }
 
     fn commit(&mut self, unit: Unit, operation: Operation) {
+        if let Some(interval) = &mut self.intervals.open {
+            interval.extend_to(&operation);
+        }
         self.last_went_to = unit;
         self.last.timeline.push(operation);
         self.last.number += 1;

@@ -6,6 +6,7 @@
 mod engines;
 mod enqueue;
 mod event;
+mod intervals;
 mod scheduler;
 mod timeline;
 mod transfer;
@@ -33,6 +34,7 @@ pub struct Queue {
     /// Points of other queues that the next operation must wait for, one for each queue.
     awaited: Points,
     exposed: Option<Exposed>,
+    intervals: intervals::Intervals,
     context: Arc<Context>,
 }
 
@@ -62,6 +64,7 @@ impl Queue {
             last_went_to: Unit::Engine,
             awaited: Points::new(),
             exposed: None,
+            intervals: Default::default(),
             context: context.clone(),
         }
     }

@@ -3,7 +3,7 @@
 #![allow(non_camel_case_types, non_snake_case)]
 #![allow(clippy::too_many_arguments, clippy::upper_case_acronyms)]
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_float, c_int, c_uint, c_void};
 
 use super::{Call, Failure};
 
@@ -250,6 +250,7 @@ functions! {
         fn cuEventSynchronize(event: CUevent);
     }
     optional {
+        fn cuEventElapsedTime(milliseconds: *mut c_float, start: CUevent, end: CUevent);
         // Since CUDA 12.4.
         fn cuFuncGetParamInfo(of: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
     }

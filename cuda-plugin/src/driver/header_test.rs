@@ -8,7 +8,7 @@ const PRELUDE: &str = "#include <cuda.h>
 #define QUOTED(name) #name
 #define EXPANDED(name) QUOTED(name)
 typedef char c_char; typedef int c_int; typedef unsigned c_uint; typedef void c_void;
-typedef size_t usize;
+typedef size_t usize; typedef float c_float;
 _Static_assert(sizeof(CUresult) == 4 && sizeof(CUdevice) == 4, \"\");
 _Static_assert(sizeof(CUdeviceptr) == 8 && sizeof(CUuuid) == 16, \"\");
 ";

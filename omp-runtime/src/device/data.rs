@@ -40,6 +40,7 @@ impl Device {
                 }
                 _ => self.update(scope, lane)?,
             }
+            lane.report_timings(scope);
             scope.emit(|| Event::Construct(Phase::End, &lane.plan.items[..lane.plan.clauses]));
             Ok(())
         })

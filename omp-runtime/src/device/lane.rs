@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use outboard::internal::{Lease, Stream};
+use outboard::{Services, Support};
 
 use super::{Device, Environment};
-use crate::events::{Direction, Event, Scope, is_watched};
+use crate::events::{Activity, Direction, Event, Scope, is_watched, wants_timings};
 use crate::failure::Outcome;
 use crate::mapping::{Copies, Piece, Plan, Ticket, Transfer};
 
@@ -53,6 +54,7 @@ impl Device {
     ) -> Outcome<T> {
         let mut lane = self.take_lane()?;
         let value = work(&mut lane)?;
+        lane.report_timings(&Scope::new(self, Activity::Housekeeping));
         self.return_lane(lane);
         Ok(value)
     }
@@ -60,7 +62,10 @@ impl Device {
     #[cold]
     fn create_lane(&'static self) -> Outcome<Box<Lane>> {
         let handle = self.handle()?;
-        let stream = Stream::new(handle)?;
+        let mut stream = Stream::new(handle)?;
+        if wants_timings() && handle.support(Services::TIMESTAMPS) != Support::Absent {
+            stream.set_timing(true)?;
+        }
         let progress = Arc::new(Progress {
             event: handle.create_event()?,
             recorded: 0.into(),
@@ -115,6 +120,16 @@ impl Lane {
             .recorded
             .store(self.ticket.serial, Ordering::Release);
         Ok(())
+    }
+
+    /// Tells the observers when the work that is complete ran.
+    #[inline]
+    pub(crate) fn report_timings(&mut self, scope: &Scope) {
+        if is_watched() {
+            for timing in self.stream.take_timings() {
+                scope.emit(|| Event::Timed(&timing));
+            }
+        }
     }
 
     /// Says that the uploads are complete.

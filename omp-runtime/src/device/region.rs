@@ -101,6 +101,7 @@ impl Region {
             }
             device.finish_exit(&scope, &mut lane, environment, fetched)?;
         }
+        lane.report_timings(&scope);
         scope.emit(|| Event::Construct(Phase::End, &lane.plan.items[..lane.plan.clauses]));
         device.return_lane(lane);
         Ok(())

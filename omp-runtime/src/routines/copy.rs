@@ -225,7 +225,9 @@ unsafe fn copy_rows(
                 }
             })
         })?;
-        Ok(lane.stream.wait()?)
+        lane.stream.wait()?;
+        lane.report_timings(&scope);
+        Ok(())
     })
 }
 

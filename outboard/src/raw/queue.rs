@@ -7,11 +7,13 @@ use std::sync::Arc;
 use plugin_api::abi::{self, PluginTable};
 use plugin_api::{Address, Launch, Result};
 
-use super::{Device, Kernel, call, try_call};
+use super::{Device, Kernel, Timings, call, try_call};
+use crate::Operation;
 
 pub(crate) struct Queue {
     pub(super) table: &'static PluginTable,
-    handle: *mut abi::Queue,
+    pub(super) handle: *mut abi::Queue,
+    pub(crate) timings: Timings,
     /// Whether anything was queued since the work was last known to be complete.
     busy: bool,
     /// Whether others may queue work through the driver's own handle.
@@ -39,6 +41,7 @@ impl Queue {
         Ok(Self {
             table,
             handle,
+            timings: Timings::default(),
             busy: false,
             exposed: false,
             _device: device.clone(),
@@ -59,9 +62,11 @@ impl Queue {
         host: *const u8,
         bytes: usize,
     ) -> Result<()> {
-        let queue = self.feed();
+        let table = self.table;
         // SAFETY: as the caller promises.
-        unsafe { try_call!(self.table, submit(queue, device, host.cast(), bytes)) }
+        self.timed(Operation::Upload, bytes, |queue| unsafe {
+            try_call!(table, submit(queue, device, host.cast(), bytes))
+        })
     }
 
     /// # Safety
@@ -72,9 +77,11 @@ impl Queue {
         device: Address,
         bytes: usize,
     ) -> Result<()> {
-        let queue = self.feed();
+        let table = self.table;
         // SAFETY: as the caller promises.
-        unsafe { try_call!(self.table, retrieve(queue, host.cast(), device, bytes)) }
+        self.timed(Operation::Download, bytes, |queue| unsafe {
+            try_call!(table, retrieve(queue, host.cast(), device, bytes))
+        })
     }
 
     /// # Safety
@@ -86,9 +93,11 @@ impl Queue {
         from: Address,
         bytes: usize,
     ) -> Result<()> {
-        let queue = self.feed();
+        let table = self.table;
         // SAFETY: as the caller promises.
-        unsafe { try_call!(self.table, copy(queue, peer.handle, to, from, bytes)) }
+        self.timed(Operation::Copy, bytes, |queue| unsafe {
+            try_call!(table, copy(queue, peer.handle, to, from, bytes))
+        })
     }
 
     /// # Safety
@@ -99,9 +108,11 @@ impl Queue {
         info.dynamic_shared_bytes = launch.dynamic_shared_bytes;
         info.arguments = launch.arguments.as_ptr();
         info.argument_bytes = launch.arguments.len() as u32;
-        let queue = self.feed();
+        let table = self.table;
         // SAFETY: as the caller promises.
-        unsafe { try_call!(self.table, launch(queue, kernel.handle, &info)) }
+        self.timed(Operation::Kernel, 0, |queue| unsafe {
+            try_call!(table, launch(queue, kernel.handle, &info))
+        })
     }
 
     /// `event` is of this queue's device.
@@ -124,6 +135,9 @@ impl Queue {
             // SAFETY: the queue is live.
             unsafe { try_call!(self.table, query_queue(self.handle, &mut done)) }?;
             self.busy = !done;
+            if done {
+                self.collect_timings()?;
+            }
         }
         Ok(done)
     }
@@ -133,7 +147,8 @@ impl Queue {
             return Ok(());
         }
         // SAFETY: the queue is live.
-        unsafe { try_call!(self.table, wait_queue(self.handle)) }
+        unsafe { try_call!(self.table, wait_queue(self.handle)) }?;
+        self.collect_timings()
     }
 
     pub(crate) fn native(&mut self) -> *mut c_void {

@@ -1,6 +1,6 @@
 //! Which services a device has, and who provides them.
 
-use plugin_api::{DeviceInfo, Services};
+use plugin_api::{Code, DeviceInfo, Error, Result, Services};
 
 use crate::Device;
 
@@ -44,6 +44,17 @@ impl Device {
     #[must_use]
     pub fn support(&self, service: Services) -> Support {
         Support::of(self.info(), service)
+    }
+
+    /// Refuses a service that nobody provides.
+    pub(crate) fn require(&self, service: Services) -> Result<()> {
+        if self.support(service) != Support::Absent {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::UNSUPPORTED,
+            format!("this device has no {service} service"),
+        ))
     }
 
     /// Whether copies to another device go directly, and not through the host.

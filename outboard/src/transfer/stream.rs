@@ -8,7 +8,7 @@ use super::Placement;
 use super::bulk::{self, Direction};
 use super::reads::{self, Reads};
 use super::writes::{self, Writes};
-use crate::{Device, Event, Kernel, raw};
+use crate::{Device, Event, Kernel, Operation, Timing, raw};
 
 /// From this size on a copy is pipelined, and blocks.
 const BULK_BYTES: usize = 384 << 10;
@@ -257,6 +257,11 @@ impl Stream {
         self.queue.await_event(&event.0)
     }
 
+    #[inline]
+    pub(crate) fn timings(&mut self) -> &mut raw::Timings {
+        &mut self.queue.timings
+    }
+
     /// Hands the copies that are being held back to the device.
     #[inline]
     pub fn flush(&mut self) -> Result<()> {
@@ -311,6 +316,11 @@ impl Stream {
     /// The driver's own handle, or null.
     pub fn native(&mut self) -> *mut c_void {
         self.queue.native()
+    }
+
+    /// The plugin's queue, for an operation that must follow all that came before.
+    pub(crate) fn ordered(&mut self) -> Result<&mut raw::Queue> {
+        self.flush().map(|()| &mut self.queue)
     }
 
     fn forget_finished(&mut self) {
@@ -388,8 +398,22 @@ impl Stream {
         bytes: usize,
     ) -> Result<()> {
         self.wait()?;
+        let start_ns = self.queue.timings.enabled.then(Timing::now_ns);
         // SAFETY: the caller vouches for the ranges, and all earlier work is complete.
-        unsafe { bulk::copy(&self.device, direction, host, device, bytes) }
+        unsafe { bulk::copy(&self.device, direction, host, device, bytes) }?;
+        self.queue
+            .timings
+            .finished
+            .extend(start_ns.map(|start_ns| Timing {
+                operation: match direction {
+                    Direction::ToDevice => Operation::Upload,
+                    Direction::ToHost => Operation::Download,
+                },
+                bytes,
+                start_ns,
+                end_ns: Timing::now_ns(),
+            }));
+        Ok(())
     }
 }
 

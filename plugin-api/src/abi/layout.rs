@@ -45,11 +45,14 @@ extensible! {
     ModuleInfo = 32,
     KernelInfo = 24,
     LaunchInfo = 48,
-    PluginTable = 304,
+    PluginTable = 312,
+    super::TimestampsTable = 32,
     super::TransfersTable = 32,
 }
 
 const _: () = assert!(size_of::<Global>() == 16 && size_of::<ImportInfo>() == 16);
+
+const _: () = assert!(size_of::<super::Interval>() == 16);
 
 /// Reads the fields that both sides know. The rest are zero, and the size is this side's.
 ///

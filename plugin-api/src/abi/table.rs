@@ -307,6 +307,8 @@ pub struct PluginTable {
 
     /// Optional, since 1.1, as is every sub-table. The rules of this table hold for them too.
     pub transfers: *const super::TransfersTable,
+    /// Optional.
+    pub timestamps: *const super::TimestampsTable,
 }
 
 impl PluginTable {

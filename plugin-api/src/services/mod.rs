@@ -5,6 +5,8 @@
 //! [`DeviceInfo::services`](crate::DeviceInfo::services). Each method stands for the sub-table's
 //! function of the same name, where its contract is written.
 
+mod timestamps;
 mod transfers;
 
+pub use timestamps::Timestamps;
 pub use transfers::Transfers;

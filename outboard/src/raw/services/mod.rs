@@ -1,5 +1,6 @@
 //! The methods that stand for the functions of the sub-tables.
 
+mod timestamps;
 mod transfers;
 
 use plugin_api::abi::{Extensible, PluginTable, read_sized};
@@ -12,6 +13,7 @@ use plugin_api::abi::{Extensible, PluginTable, read_sized};
 pub(super) unsafe fn complete(table: &mut PluginTable) {
     // SAFETY: as the caller promises.
     unsafe {
+        complete_one(&mut table.timestamps);
         complete_one(&mut table.transfers);
     }
 }
@@ -40,3 +42,5 @@ macro_rules! service {
 }
 
 use service;
+
+pub(crate) use timestamps::Timings;

@@ -1,7 +1,9 @@
 //! Optional services, since version 1.1: which a device offers, and a sub-table for each family.
 
+mod timestamps;
 mod transfers;
 
+pub use timestamps::*;
 pub use transfers::*;
 
 /// Optional services, as a bit set. A device sets the bit of each that its plugin provides itself,

@@ -1,0 +1,3 @@
+//! The optional services.
+
+pub mod timestamps;
