@@ -10,6 +10,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -262,11 +263,52 @@ typedef struct {
   struct { uint64_t first[6]; OnStack rest; } arguments;
 } Call;
 
-static void *run(void *pointer) {
-  const Call *call = pointer;
+static void run(const Call *call) {
   const uint64_t *first = call->arguments.first;
   call->function(first[0], first[1], first[2], first[3], first[4], first[5], call->arguments.rest);
+}
+
+// A thread that runs kernels. It is reused and never ends, because libomp shuts down its helpers
+// for `nowait` regions when any thread that has run OpenMP code ends.
+typedef struct Worker {
+  sem_t start, done;
+  const Call *call;
+  struct Worker *next_idle;
+} Worker;
+
+static Worker *idle_workers;
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *work(void *pointer) {
+  for (Worker *worker = pointer;; sem_post(&worker->done)) {
+    while (sem_wait(&worker->start) != 0) {}
+    run(worker->call);
+  }
   return NULL;
+}
+
+static bool run_on_a_worker(const Call *call) {
+  pthread_mutex_lock(&idle_lock);
+  Worker *worker = idle_workers;
+  if (worker) idle_workers = worker->next_idle;
+  pthread_mutex_unlock(&idle_lock);
+  if (!worker) {
+    pthread_t thread;
+    worker = malloc(sizeof *worker);
+    if (!worker || sem_init(&worker->start, 0, 0) || sem_init(&worker->done, 0, 0) ||
+        pthread_create(&thread, NULL, work, worker)) {
+      free(worker);
+      return false;
+    }
+  }
+  worker->call = call;
+  sem_post(&worker->start);
+  while (sem_wait(&worker->done) != 0) {}
+  pthread_mutex_lock(&idle_lock);
+  worker->next_idle = idle_workers;
+  idle_workers = worker;
+  pthread_mutex_unlock(&idle_lock);
+  return true;
 }
 
 static OutboardCode launch(OutboardQueue *queue, OutboardKernel *kernel,
@@ -275,14 +317,10 @@ static OutboardCode launch(OutboardQueue *queue, OutboardKernel *kernel,
   if (info->argument_bytes > sizeof call.arguments)
     return fail(error, OUTBOARD_UNSUPPORTED, "a kernel takes at most 256 arguments");
   if (info->argument_bytes > 0) memcpy(&call.arguments, info->arguments, info->argument_bytes);
-  if (info->flags & OUTBOARD_LAUNCH_FLAGS_CALLER_THREAD) {
+  if (info->flags & OUTBOARD_LAUNCH_FLAGS_CALLER_THREAD)
     run(&call);
-    return OUTBOARD_OK;
-  }
-  pthread_t thread;
-  int cause = pthread_create(&thread, NULL, run, &call);
-  if (cause) return fail(error, OUTBOARD_FAILED, "cannot start a thread: %s", strerror(cause));
-  pthread_join(thread, NULL);
+  else if (!run_on_a_worker(&call))
+    return fail(error, OUTBOARD_OUT_OF_MEMORY, "cannot start a thread for the kernel");
   return OUTBOARD_OK;
 }
 

@@ -1,5 +1,7 @@
 //! Queues that finish all work inside the call that queues it, and so have nothing to remember.
 
+use std::sync::{Mutex, mpsc};
+
 use plugin_api::{Address, Code, Error, Event, Launch, LaunchFlags, Queue, Result};
 
 use crate::Cpu;
@@ -47,8 +49,7 @@ impl Queue<Cpu> for Immediate {
         if launch.flags.contains(LaunchFlags::CALLER_THREAD) {
             run();
         } else {
-            // A panic, here or anywhere, reaches the runtime as an error.
-            std::thread::spawn(run).join().expect("a kernel unwound");
+            run_on_a_worker(run);
         }
         Ok(())
     }
@@ -68,6 +69,28 @@ impl Queue<Cpu> for Immediate {
     fn wait(&mut self) -> Result<()> {
         Ok(())
     }
+}
+
+/// Runs `kernel` on another thread, and waits. Threads are reused and never end, because libomp
+/// shuts down its helpers for `nowait` regions when any thread that has run OpenMP code ends.
+fn run_on_a_worker(kernel: impl FnOnce() + Send + 'static) {
+    type Job = Box<dyn FnOnce() + Send>;
+    static IDLE: Mutex<Vec<mpsc::Sender<Job>>> = Mutex::new(Vec::new());
+    // A panic, here or anywhere, reaches the runtime as an error.
+    let idle = IDLE.lock().unwrap().pop();
+    let worker = idle.unwrap_or_else(|| {
+        let (worker, jobs) = mpsc::channel::<Job>();
+        std::thread::spawn(move || jobs.iter().for_each(|job| job()));
+        worker
+    });
+    let (finish, finished) = mpsc::channel();
+    let job = move || {
+        kernel();
+        finish.send(()).unwrap();
+    };
+    worker.send(Box::new(job)).unwrap();
+    finished.recv().unwrap();
+    IDLE.lock().unwrap().push(worker);
 }
 
 pub struct Complete;
