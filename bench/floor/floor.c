@@ -43,7 +43,7 @@ void start_device(void) {
   CU(cuDevicePrimaryCtxRetain, &context, device);
   CU(cuCtxSetCurrent, context);
   CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  CU(cuModuleLoadData, &module, CUBIN);
+  CU(cuModuleLoadDataEx, &module, CUBIN, 0, NULL, NULL);
   CU(cuModuleGetFunction, &empty_kernel, module, "empty");
   CU(cuModuleGetFunction, &increment_kernel, module, "increment");
   CU(cuModuleGetFunction, &add_arrays_kernel, module, "add_arrays");
@@ -79,7 +79,7 @@ static void fetch(void *buffer) { download(buffer, 0), finish(); }
 
 static struct buffer allocate(size_t count) {
   struct buffer buffer = {.count = count};
-  CU(cuMemAllocHost, (void **)&buffer.host, count * sizeof(double));
+  CU(cuMemHostAlloc, (void **)&buffer.host, count * sizeof(double), 0);
   CU(cuMemAlloc, &buffer.device, count * sizeof(double));
   for (size_t i = 0; i < count; i++) buffer.host[i] = 0;
   send(&buffer);
