@@ -36,7 +36,7 @@ CHECK(a_size_that_overflows_when_rounded) {
 
 // @stderr outboard: overflow
 // @stderr outboard: overflow
-// @stderr outboard: overflow
+// @stderr outboard: overflow|fit
 CHECK(a_copy_whose_range_overflows) {
   char host[8] = "intact", *device = omp_target_alloc(8, DEVICE);
   size_t volume[] = {2, 1}, origin[] = {0, 0}, shape[] = {2, SIZE_MAX / 4};

@@ -24,6 +24,7 @@ CHECK(a_value_that_looks_like_a_mapped_address_is_not_translated) {
   EXPECT_EQ(seen, value);
 }
 
+// @skip stock+sim: stock reads a firstprivate array from a buffer that it has already moved
 CHECK(firstprivate_aggregates_small_and_large) {
   char odd[3] = {1, 2, 3};
   struct {

@@ -31,6 +31,7 @@ static void one_region(long round) {
 }
 
 // @alone
+// @skip stock+sim: stock reads a firstprivate array from a buffer that it has already moved
 CHECK(regions_leave_memory_flat) { expect_flat_memory(amount(2000, 100000, 10000000), one_region); }
 
 static void one_nowait_region(long round) {

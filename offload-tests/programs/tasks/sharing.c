@@ -67,7 +67,9 @@ static void on_a_team(void) {
   play((void *)(intptr_t)omp_get_thread_num());
 }
 
+// @skip stock+sim: stock's copy back waits for the kernel, and holds up the copy engine
 CHECK(a_thread_uses_the_mapping_of_a_running_kernel) { expect_sharing(on_plain_threads); }
+// @skip stock+sim: stock's copy back waits for the kernel, and holds up the copy engine
 CHECK(a_team_member_uses_the_mapping_of_a_running_kernel) { expect_sharing(on_a_team); }
 
 static void beside_a_nowait_region(void) {
@@ -83,6 +85,7 @@ static void beside_a_nowait_region(void) {
 }
 
 // @skip stock+host: stock needs helper threads off, and then does not defer the region
+// @skip stock+sim: stock's copy back waits for the kernel, and holds up the copy engine
 CHECK(the_encountering_thread_uses_the_mapping_of_a_nowait_region) {
   expect_sharing(beside_a_nowait_region);
 }
@@ -107,6 +110,7 @@ CHECK(a_contended_input_is_always_whole) {
 }
 
 // The last thread out copies back, and one that comes in meanwhile must not upload stale bytes.
+// @skip stock+gpu: stock loses an update
 CHECK(a_contended_result_loses_no_update) {
   enum { THREADS = 6, STRIDE = 5000 };
   static int counts[THREADS * STRIDE];
