@@ -24,6 +24,14 @@ impl Device {
         }
     }
 
+    pub fn plugin(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Nvidia => "cuda",
+            Self::Simulator | Self::Amd => "amdgpu",
+        }
+    }
+
     pub fn absence(self) -> Option<&'static str> {
         match (self, self.installed_architecture()) {
             (Self::Nvidia, None) => Some("this machine has no NVIDIA GPU"),

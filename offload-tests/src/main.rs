@@ -66,7 +66,11 @@ fn trials(options: &Options) -> Result<Vec<Trial>> {
             let program = Arc::clone(program);
             match options.prebuild.clone() {
                 Some(folder) => trials.push(packing(variant, program, folder)),
-                None => trials.extend(running(variant, program, &binaries, options)),
+                None => {
+                    for &runtime in options.runtime.for_variant(variant) {
+                        trials.extend(running(variant, &program, runtime, &binaries, options));
+                    }
+                }
             }
         }
     }
@@ -85,21 +89,24 @@ fn packing(variant: &'static Variant, program: Arc<Program>, folder: PathBuf) ->
 /// One trial for the checks that share a process, and one for each that is skipped or runs alone.
 fn running(
     variant: &'static Variant,
-    program: Arc<Program>,
+    program: &Arc<Program>,
+    runtime: Runtime,
     binaries: &Binaries,
     options: &Options,
 ) -> Vec<Trial> {
-    let name = variant.test_name(&program);
-    let runtime = options.runtime;
+    let name = match runtime {
+        Runtime::Adapter => format!("adapter-{}", variant.test_name(program)),
+        _ => variant.test_name(program),
+    };
     let mut tags = variant.tags();
     if !options.survey || matches!(runtime, Runtime::Outboard) {
-        tags.push(runtime.tag());
+        tags.extend(runtime.tags());
     }
     if let Some(reason) = program.rules.reason_to_skip(&tags) {
         return vec![skipped(name, reason.into())];
     }
     let process = |name, checks: Vec<Check>| {
-        let (program, binaries) = (Arc::clone(&program), binaries.clone());
+        let (program, binaries) = (Arc::clone(program), binaries.clone());
         trial(name, move || {
             let executable = binaries.executable(&program, variant)?;
             let launch = runtime.launch(variant, &binaries)?;

@@ -224,7 +224,7 @@ impl Condition {
 /// Refuses a misspelt tag, which would otherwise skip a test everywhere.
 fn tags<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
     let mut known = Vec::from_iter(VARIANTS.iter().flat_map(|variant| variant.tags()));
-    known.extend(Runtime::value_variants().iter().map(|one| one.tag()));
+    known.extend(Runtime::value_variants().iter().flat_map(|one| one.tags()));
     let checked = |name| match known.contains(&name) {
         true => Ok(String::from(name)),
         false => Err(bad("unknown tag", name)),

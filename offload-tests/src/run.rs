@@ -5,7 +5,7 @@ use crate::runtime::Launch;
 use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Output};
 use toolchain::{Error, Result};
 
 /// What a program prints once it has seen that its device has storage of its own.
@@ -18,6 +18,8 @@ struct Outcome {
     status: ExitStatus,
     stdout: String,
     stderr: String,
+    /// The launch's witness, if stderr lacked it.
+    missing_witness: Option<String>,
 }
 
 /// Runs `checks` in one process. If one of them ends it, the rest get another.
@@ -34,11 +36,7 @@ pub fn checks(
     loop {
         let mut command = command(launch, executable, &rules);
         let output = command.args(&pending).output()?;
-        let outcome = Outcome {
-            status: output.status,
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        };
+        let outcome = Outcome::new(&output, launch.witness.as_deref());
         let started = outcome.lines_after("check ").count();
         let problem = match outcome.problem(&rules) {
             None if started != pending.len() => Some("not every check ran".into()),
@@ -85,6 +83,19 @@ fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
 }
 
 impl Outcome {
+    fn new(output: &Output, witness: Option<&str>) -> Self {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let (witnessed, rest): (String, String) = stderr
+            .split_inclusive('\n')
+            .partition(|line| witness.is_some_and(|witness| line.contains(witness)));
+        Self {
+            status: output.status,
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: rest,
+            missing_witness: witness.filter(|_| witnessed.is_empty()).map(String::from),
+        }
+    }
+
     fn problem(&self, rules: &[&Rules]) -> Option<String> {
         let mut statuses = rules.iter().map(|rules| rules.status);
         let expected = statuses.find(|&status| status != Status::Success);
@@ -106,6 +117,9 @@ impl Outcome {
         let needs_proof = !rules.iter().any(|rules| rules.without_device);
         if needs_proof && !self.stdout.lines().any(|line| line.trim() == PROOF) {
             return Some(format!("it did not print {PROOF:?}"));
+        }
+        if needs_proof && let Some(witness) = &self.missing_witness {
+            return Some(format!("another plugin ran it: stderr lacks {witness:?}"));
         }
         let mut lines = self.stdout.lines();
         let mut wanted = rules.iter().flat_map(|rules| &rules.stdout);

@@ -6,6 +6,7 @@ use crate::variant::Variant;
 use clap::ValueEnum;
 use std::env;
 use std::ffi::OsString;
+use toolchain::llvm::Llvm;
 use toolchain::{Error, Result};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -15,6 +16,8 @@ pub enum Runtime {
     Outboard,
     /// LLVM's own, of the compiler's version. Prebuilt programs find it on LD_LIBRARY_PATH.
     Stock,
+    /// LLVM 16's own, with Outboard's plugins behind the adapter. Only for clang 16's programs.
+    Adapter,
 }
 
 /// What goes around a program to run it on one runtime and device.
@@ -22,13 +25,27 @@ pub struct Launch {
     /// The words before the program's name.
     pub prefix: Vec<OsString>,
     pub env: Vec<(&'static str, OsString)>,
+    /// Text that stderr must hold, where a runtime could quietly use another plugin than ours.
+    pub witness: Option<String>,
 }
 
 impl Runtime {
-    pub fn tag(self) -> &'static str {
+    pub fn tags(self) -> &'static [&'static str] {
         match self {
-            Self::Outboard => "outboard",
-            Self::Stock => "stock",
+            Self::Outboard => &["outboard"],
+            Self::Stock => &["stock", "stock-plugin"],
+            Self::Adapter => &["stock", "adapter"],
+        }
+    }
+
+    /// What this choice runs a variant's programs on. Outboard's tests include its adapter's.
+    pub fn for_variant(self, variant: &Variant) -> &'static [Self] {
+        match (self, variant.llvm) {
+            (Self::Outboard, Llvm::V16) => &[Self::Outboard, Self::Adapter],
+            (Self::Outboard, _) => &[Self::Outboard],
+            (Self::Stock, _) => &[Self::Stock],
+            (Self::Adapter, Llvm::V16) => &[Self::Adapter],
+            (Self::Adapter, _) => &[],
         }
     }
 
@@ -37,6 +54,7 @@ impl Runtime {
         let mut prefix: Vec<OsString> = Vec::new();
         let mut env = vec![("OFFLOAD_TESTS_DEVICE", variant.device.tag().into())];
         let mut libraries = Vec::new();
+        let mut witness = None;
         match self {
             Self::Outboard => {
                 prefix.extend([toolchain::dist()?.join("bin/outboard").into(), "run".into()]);
@@ -44,6 +62,13 @@ impl Runtime {
                     prefix.extend(["--simulate".into(), "gfx942".into()]);
                 }
                 prefix.push("--".into());
+            }
+            Self::Adapter => {
+                libraries.push(toolchain::dist()?.join("lib/llvm16"));
+                libraries.push(Llvm::V16.stock_runtime()?);
+                env.push(("OUTBOARD_LOG", "llvm16_adapter::image=info".into()));
+                let plugin = variant.device.plugin();
+                witness = Some(format!("plugin {plugin} loaded an image"));
             }
             Self::Stock => {
                 if is_simulated {
@@ -68,6 +93,10 @@ impl Runtime {
         }
         let path = env::join_paths(libraries).map_err(|error| Error::Failed(error.to_string()))?;
         env.push(("LD_LIBRARY_PATH", path));
-        Ok(Launch { prefix, env })
+        Ok(Launch {
+            prefix,
+            env,
+            witness,
+        })
     }
 }

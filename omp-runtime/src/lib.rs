@@ -9,6 +9,7 @@
 //!
 //! This is not a public interface, and may change in any release.
 
+pub mod boundary;
 pub mod compiler;
 pub mod constructs;
 pub mod device;

@@ -8,7 +8,7 @@ use omp_runtime::compiler::{
 use omp_runtime::events::Activity;
 use omp_runtime::{constructs, registry};
 
-use crate::boundary::{die, guard};
+use omp_runtime::boundary::{die, guard};
 
 /// Tells the program to run a region on the host.
 const NOT_OFFLOADED: c_int = -1;

@@ -9,8 +9,8 @@ use omp_runtime::routines::{self, Rectangle};
 use omp_runtime::tasks::{self, DependObject};
 use outboard::Address;
 
-use crate::boundary::guard;
 use crate::memory::{dimension_array, status};
+use omp_runtime::boundary::guard;
 
 /// A failure of the work has nobody to return to, and later tasks would read stale bytes, so it
 /// ends the process.

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_int, c_void};
 use omp_runtime::{info, registry};
 use outboard::Text;
 
-use crate::boundary::{guard, routine};
+use omp_runtime::boundary::{guard, routine};
 
 /// libomp asks this wherever the library stands in the search order.
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! What clang's `-foffload-via-llvm` turns a CUDA or HIP launch into.
 
-use crate::boundary::die;
+use omp_runtime::boundary::die;
 
 macro_rules! refused {
     ($($name:ident),*) => {$(

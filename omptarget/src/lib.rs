@@ -6,7 +6,6 @@
 
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
-mod boundary;
 mod constructs;
 mod deferred;
 mod devices;

@@ -6,7 +6,7 @@ use omp_runtime::failure::{Failure, Outcome};
 use omp_runtime::routines::{self, Rectangle};
 use outboard::{Address, MemoryKind};
 
-use crate::boundary::routine;
+use omp_runtime::boundary::routine;
 
 pub(crate) const FAILURE: c_int = -1;
 

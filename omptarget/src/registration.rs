@@ -6,7 +6,7 @@ use omp_runtime::compiler::Descriptor;
 use omp_runtime::report::{self, Site};
 use omp_runtime::{ompt, registry};
 
-use crate::boundary::guard;
+use omp_runtime::boundary::guard;
 
 fn start() {
     static STARTED: Once = Once::new();

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use omp_runtime::device::Device;
 use omp_runtime::registry;
 
-use crate::boundary::{guard, routine};
+use omp_runtime::boundary::{guard, routine};
 
 const INVALID_DEVICE: c_int = -2;
 

@@ -51,7 +51,7 @@ pub use services::{Operation, Timing};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::memory::{Heap, Lease, parse_bytes};
-    pub use crate::search::{locate, plugin_folders, plugin_paths};
+    pub use crate::search::{locate, own_file, plugin_folders, plugin_paths};
     pub use crate::transfer::{Placement, Stream, remember_affinity};
 }
 

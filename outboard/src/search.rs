@@ -77,6 +77,12 @@ fn list_variable(name: &str) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The file that holds this code, by the name under which it was loaded.
+#[must_use]
+pub fn own_file() -> Option<PathBuf> {
+    containing_object(own_file as *const () as usize).map(|(_, name)| name)
+}
+
 /// The folder of the shared library that holds this code; for a program, its `../lib`.
 fn home_folder() -> Option<PathBuf> {
     let (base, name) = containing_object(home_folder as *const () as usize)?;

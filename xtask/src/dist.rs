@@ -2,7 +2,7 @@
 
 use crate::{cargo, files};
 use anyhow::Result;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 struct Product {
     package: &'static str,
@@ -48,6 +48,22 @@ const PRODUCTS: &[Product] = &[
         path: "lib/simulator/libhsa-runtime64.so.1",
         symlinks: &["libhsa-runtime64.so", "liboutboard_simulator.so"],
     },
+    // Copies, since the loader would give symlinks one state, and each serves another plugin.
+    Product {
+        package: "llvm16-adapter",
+        path: "lib/llvm16/libomptarget.rtl.x86_64.nextgen.so",
+        symlinks: &[],
+    },
+    Product {
+        package: "llvm16-adapter",
+        path: "lib/llvm16/libomptarget.rtl.cuda.nextgen.so",
+        symlinks: &[],
+    },
+    Product {
+        package: "llvm16-adapter",
+        path: "lib/llvm16/libomptarget.rtl.amdgpu.nextgen.so",
+        symlinks: &[],
+    },
 ];
 
 /// Files that ship as they are: where each is in the workspace, and where it goes.
@@ -73,6 +89,17 @@ pub fn build() -> Result<PathBuf> {
             let target = path.file_name().unwrap_or_default();
             files::symlink(target, &path.with_file_name(name))?;
         }
+    }
+    // The adapter, like the runtime, finds plugins in its own folder.
+    for plugin in PRODUCTS
+        .iter()
+        .filter(|product| product.package.ends_with("-plugin"))
+    {
+        let name = Path::new(plugin.path).file_name().unwrap_or_default();
+        files::symlink(
+            Path::new("..").join(name),
+            &dist.join("lib/llvm16").join(name),
+        )?;
     }
     for (source, path) in SOURCES {
         files::copy(&root.join(source), &dist.join(path))?;

@@ -44,7 +44,7 @@ CHECK(a_named_mapper) {
   EXPECT(PRESENT(&store[0]) && !PRESENT(&store[2]));
 }
 
-// @skip stock+O0: stock trips over a struct that it left mapped
+// @skip stock+O0 stock+llvm16: stock trips over a struct that it left mapped
 CHECK(map_types_decay) {
   int store[1] = {1};
   struct vector v = {1, store};

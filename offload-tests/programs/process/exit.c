@@ -78,7 +78,7 @@ static void *exit_amid_work(void *role) {
 CHECK(from_another_thread_while_regions_run) { run_threads(5, exit_amid_work); }
 
 // @status 7
-// @skip stock+gpu: stock unregisters the image under the helper threads
+// @skip stock+gpu adapter: stock unregisters the image under the helper threads
 CHECK(with_nowait_regions_in_flight) {
   static int cells[64][10000];
   for (int k = 0; k < 64; k++) {

@@ -47,7 +47,7 @@ CHECK(closing_removes_a_librarys_variables_from_every_device) {
     EXPECT(!omp_target_is_present(ticket, d));
 }
 
-// @skip stock+gpu: stock crashes
+// @skip stock+gpu stock+llvm16: stock crashes
 CHECK(a_library_may_be_closed_unused) {
   dlclose(open_library("libtickets.so"));
   EXPECT(offloads());

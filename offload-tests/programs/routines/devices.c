@@ -16,7 +16,7 @@ CHECK(the_host_is_numbered_after_the_devices) {
   EXPECT_EQ(omp_get_device_num(), HOST);
 }
 
-// @skip stock+host: stock's CPU devices all give the host's number
+// @skip stock-plugin+host: stock's CPU devices all give the host's number
 CHECK(a_region_knows_its_device) {
   for (int d = 0; d < omp_get_num_devices(); d++) {
     int in_region = -9, wrong_in_team = 0;
@@ -30,7 +30,7 @@ CHECK(a_region_knows_its_device) {
   }
 }
 
-// @skip stock+host: stock's CPU devices all give the host's number
+// @skip stock-plugin+host: stock's CPU devices all give the host's number
 CHECK(a_nowait_region_knows_its_device) {
   int last = omp_get_num_devices() - 1, says = -9;
 #pragma omp target device(last) map(from : says) nowait

@@ -11,7 +11,7 @@ static void expect_a_teams_loop(int salt) {
     EXPECT_EQ(cells[i], i + salt);
 }
 
-// @skip stock+host: stock runs the kernel as a member of the host's team
+// @skip stock-plugin+host: stock runs the kernel as a member of the host's team
 CHECK(a_region_does_not_see_the_hosts_team) {
 #pragma omp parallel num_threads(3)
   {
@@ -35,7 +35,7 @@ static void number_cells(int *cells, int count) {
 }
 #pragma omp end declare target
 
-// @skip stock+host: stock runs the kernel as a member of the host's team
+// @skip stock-plugin+host: stock runs the kernel as a member of the host's team
 CHECK(an_orphaned_loop_is_not_shared_with_the_hosts_team) {
 #pragma omp parallel num_threads(2)
 #pragma omp master
@@ -73,7 +73,7 @@ CHECK(teams_from_an_inactive_parallel_region) {
   expect_a_teams_loop(2);
 }
 
-// @skip stock+host: stock runs the kernel as a member of the host's league
+// @skip stock-plugin+host: stock runs the kernel as a member of the host's league
 CHECK(teams_from_host_teams) {
 #pragma omp teams num_teams(2)
   expect_a_teams_loop(omp_get_team_num());

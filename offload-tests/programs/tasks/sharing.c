@@ -84,7 +84,7 @@ static void beside_a_nowait_region(void) {
 #pragma omp taskwait
 }
 
-// @skip stock+host: stock needs helper threads off, and then does not defer the region
+// @skip stock-plugin+host: stock needs helper threads off, and then does not defer the region
 // @skip stock+sim: stock's copy back waits for the kernel, and holds up the copy engine
 CHECK(the_encountering_thread_uses_the_mapping_of_a_nowait_region) {
   expect_sharing(beside_a_nowait_region);

@@ -1,9 +1,10 @@
 //! How many teams of how many threads a GPU kernel gets.
 
-use outboard::DeviceInfo;
+use outboard::{DeviceInfo, DeviceKind, Launch, LaunchFlags};
 
 use super::Mode;
 use crate::compiler::KernelArguments;
+use crate::libomp;
 use crate::settings::SETTINGS;
 
 const WARPS_PER_TEAM: u32 = 4;
@@ -13,7 +14,7 @@ const ITERATIONS_PER_REDUCING_THREAD: u64 = 16;
 
 /// What a kernel, its device and the user's settings allow, worked out once.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
+pub struct Shape {
     mode: Mode,
     reduces: bool,
     warp: u32,
@@ -31,7 +32,8 @@ pub(super) struct Shape {
 
 impl Shape {
     /// `threads` are the compiler's bounds, and `kernel_limit` the driver's; 0 is none.
-    pub(super) fn new(
+    #[must_use]
+    pub fn new(
         device: &DeviceInfo,
         mode: Mode,
         threads: (u32, u32),
@@ -74,8 +76,29 @@ impl Shape {
     }
 }
 
+/// The launch of a region's kernel, with `parameters` as its argument bytes.
+#[inline]
+#[must_use]
+pub fn plan_launch<'a>(
+    device: &DeviceInfo,
+    shape: &Shape,
+    arguments: &KernelArguments,
+    parameters: &'a [u8],
+) -> Launch<'a> {
+    let mut launch = Launch::new([1; 3], [1; 3], parameters);
+    if device.kind != DeviceKind::CPU {
+        (launch.grid, launch.block) = choose(shape, arguments);
+        launch.dynamic_shared_bytes = arguments
+            .dynamic_shared_bytes
+            .max(SETTINGS.dynamic_shared_bytes);
+    } else if arguments.flags & KernelArguments::NOWAIT == 0 && libomp::is_outside_teams() {
+        launch.flags = LaunchFlags::CALLER_THREAD;
+    }
+    launch
+}
+
 /// The grid and the block.
-pub(super) fn choose(shape: &Shape, arguments: &KernelArguments) -> ([u32; 3], [u32; 3]) {
+fn choose(shape: &Shape, arguments: &KernelArguments) -> ([u32; 3], [u32; 3]) {
     let positive = |count: i32| u32::try_from(count).ok().filter(|&count| count > 0);
     let asked_teams = if arguments.teams[0] == -1 {
         Some(1)

@@ -133,7 +133,8 @@ fn read_environment(bytes: &[u8]) -> Outcome<(Mode, (u32, u32), usize)> {
     ))
 }
 
-fn read_mode(byte: u8) -> Outcome<Mode> {
+/// The meaning of a kernel's execution mode byte.
+pub fn read_mode(byte: u8) -> Outcome<Mode> {
     Ok(match byte {
         0 => Mode::Bare,
         1 => Mode::Generic,

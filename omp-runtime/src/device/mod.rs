@@ -20,10 +20,12 @@ use outboard::{
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
 pub(crate) use data::byte_at;
-pub use kernel::{Kernel, Mode};
+pub use geometry::{Shape, plan_launch};
+pub use kernel::{Kernel, Mode, read_mode};
 pub(crate) use lane::Lane;
 pub(crate) use program::Program;
 pub use region::Region;
+pub use support::{environment_start, find as find_global, imports};
 
 use crate::events::{Activity, Event, Scope};
 use crate::failure::Outcome;
@@ -151,10 +153,7 @@ impl Device {
     fn start(&'static self) -> Outcome<&'static outboard::Device> {
         let mut started_here = false;
         let handle = self.handle.get_or_init(|| {
-            let mut options = DeviceOptions::default();
-            options.stack_bytes = SETTINGS.stack_bytes.unwrap_or(0) as u64;
-            options.heap_bytes = SETTINGS.heap_bytes.unwrap_or(0) as u64;
-            let opened = self.plugin.open_device(self.index, &options);
+            let opened = self.plugin.open_device(self.index, &options());
             started_here = true;
             Ok(opened.map_err(|error| error.context("cannot start the device"))?)
         });
@@ -174,6 +173,15 @@ impl Device {
         }
         Ok(handle)
     }
+}
+
+/// The limits that the user has set for every device.
+#[must_use]
+pub fn options() -> DeviceOptions {
+    let mut options = DeviceOptions::default();
+    options.stack_bytes = SETTINGS.stack_bytes.unwrap_or(0) as u64;
+    options.heap_bytes = SETTINGS.heap_bytes.unwrap_or(0) as u64;
+    options
 }
 
 impl std::fmt::Display for Device {

@@ -1,15 +1,13 @@
 //! Runs a target region: its uploads, its kernel and its downloads, with one wait for all of them.
 
+use outboard::Address;
 use outboard::internal::Placement;
-use outboard::{Address, DeviceKind, Launch, LaunchFlags};
 
 use super::{Device, Kernel, Lane, geometry};
 use crate::compiler::{KernelArguments, MapType};
 use crate::events::{Event, LaunchRequest, Phase, Scope};
 use crate::failure::Outcome;
-use crate::libomp;
 use crate::mapping::Role;
-use crate::settings::SETTINGS;
 
 /// What a kernel without team reductions gets in place of a launch environment.
 const NO_LAUNCH_ENVIRONMENT: Address = Address::MAX;
@@ -132,15 +130,7 @@ unsafe fn launch(
     }
 
     let info = scope.device.info();
-    let mut launch = Launch::new([1; 3], [1; 3], &lane.arguments);
-    if info.kind != DeviceKind::CPU {
-        (launch.grid, launch.block) = geometry::choose(&kernel.shape, arguments);
-        launch.dynamic_shared_bytes = arguments
-            .dynamic_shared_bytes
-            .max(SETTINGS.dynamic_shared_bytes);
-    } else if !scope.nowait && libomp::is_outside_teams() {
-        launch.flags = LaunchFlags::CALLER_THREAD;
-    }
+    let launch = geometry::plan_launch(info, &kernel.shape, arguments, &lane.arguments);
     let requested_teams = arguments.teams[0].unsigned_abs();
     let request = LaunchRequest {
         launch,

@@ -16,7 +16,8 @@ use crate::registry::{self, MOST_DEVICES};
 use crate::settings::SETTINGS;
 
 /// A CPU image calls libomp, which would answer these for the host.
-pub(super) fn imports(device_number: usize) -> [Import<'static>; 2] {
+#[must_use]
+pub fn imports(device_number: usize) -> [Import<'static>; 2] {
     extern "C" fn constant<const HIGH: c_int, const LOW: c_int>() -> c_int {
         HIGH * 16 + LOW
     }
@@ -32,6 +33,18 @@ pub(super) fn imports(device_number: usize) -> [Import<'static>; 2] {
         Import::new(c"omp_get_device_num", returning(device_number)),
         Import::new(c"omp_is_initial_device", returning(0)),
     ]
+}
+
+/// The fields of the device environment that every version of clang has.
+#[must_use]
+pub fn environment_start(device_count: usize, device_number: usize) -> Vec<u8> {
+    let numbers = [
+        SETTINGS.device_debug,
+        device_count as u32,
+        device_number as u32,
+        SETTINGS.dynamic_shared_bytes,
+    ];
+    numbers.map(u32::to_le_bytes).concat()
 }
 
 /// Fills in the image's environment and heap, if it has them. Returns the memory that they use.
@@ -59,15 +72,9 @@ pub(super) fn prepare(
             table = allocate(bytes.len())?;
             write(device, table, &bytes)?;
         }
-        let numbers = [
-            SETTINGS.device_debug,
-            registry::device_count() as u32,
-            device.number() as u32,
-            SETTINGS.dynamic_shared_bytes,
-        ];
         let resident_warps = u64::from(info.compute_units)
             * u64::from(info.threads_per_unit / info.warp_size.max(1));
-        let mut bytes = numbers.map(u32::to_le_bytes).concat();
+        let mut bytes = environment_start(registry::device_count(), device.number());
         bytes.extend(bytes_of(&[
             info.clock_hz,
             table,
@@ -118,7 +125,8 @@ fn bytes_of(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-fn find(module: &Module, symbol: &[u8]) -> Outcome<Option<Global>> {
+/// A global, if the module has it.
+pub fn find(module: &Module, symbol: &[u8]) -> Outcome<Option<Global>> {
     match module.global(symbol) {
         Err(error) if error.code() == Code::NOT_FOUND => Ok(None),
         found => Ok(Some(found?)),

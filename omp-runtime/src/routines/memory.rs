@@ -1,6 +1,8 @@
 //! Allocating and pinning.
 
-use outboard::{Address, MemoryKind};
+use std::ops::Range;
+
+use outboard::{Address, MemoryKind, Pin};
 
 use crate::device::Device;
 use crate::events::{Activity, Event, Phase, Scope};
@@ -109,18 +111,19 @@ pub unsafe fn pin(device: i64, host: *mut u8, bytes: usize) -> Outcome<Address> 
     }
 }
 
-/// Undoes the latest pin that starts at an address, or else the latest that holds it.
+/// Undoes one pin of an address.
 pub fn unpin(device: i64, host: usize) -> Outcome {
     let Some(device) = registry::select(device)? else {
         return Ok(());
     };
-    let mut pins = device.pins.lock();
+    let pin = take_pin(&mut device.pins.lock(), host);
+    pin.map(drop)
+        .ok_or_else(|| Failure::other(format!("{host:#x} is not locked for {device}")))
+}
+
+/// Removes the latest pin that starts at an address, or else the latest that holds it.
+pub fn take_pin(pins: &mut Vec<(Range<usize>, Pin)>, host: usize) -> Option<Pin> {
     let starting = pins.iter().rposition(|(range, _)| range.start == host);
-    let index = starting.or_else(|| pins.iter().rposition(|(range, _)| range.contains(&host)));
-    let pin = pins.remove(
-        index.ok_or_else(|| Failure::other(format!("{host:#x} is not locked for {device}")))?,
-    );
-    drop(pins);
-    drop(pin);
-    Ok(())
+    let index = starting.or_else(|| pins.iter().rposition(|(range, _)| range.contains(&host)))?;
+    Some(pins.remove(index).1)
 }

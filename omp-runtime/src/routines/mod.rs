@@ -5,5 +5,5 @@ mod memory;
 mod presence;
 
 pub use copy::{Rectangle, check_range, copy, copy_rectangle, fill};
-pub use memory::{allocate, free, pin, unpin};
+pub use memory::{allocate, free, pin, take_pin, unpin};
 pub use presence::{associate, disassociate, is_accessible, is_present, mapped_pointer};

@@ -15,8 +15,8 @@ use omp_runtime::report::{self, Site};
 use omp_runtime::tasks::{self, Dependence};
 use parking_lot::Mutex;
 
-use crate::boundary::{guard, routine};
 use crate::memory::FAILURE;
+use omp_runtime::boundary::{guard, routine};
 use properties::Code;
 
 /// The objects that `dispatch` has asked for. They are kept for their thread's next request.

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use omp_runtime::interop::{Property, Value};
 
 use super::Object;
-use crate::boundary::routine;
+use omp_runtime::boundary::routine;
 
 /// An `omp_interop_rc_t`.
 #[derive(Clone, Copy)]

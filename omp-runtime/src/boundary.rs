@@ -2,19 +2,19 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use omp_runtime::failure::{Failure, Outcome};
-use omp_runtime::report::{self, Site};
+use crate::failure::{Failure, Outcome};
+use crate::report::{self, Site};
 
 /// Runs an entry point. After a panic the data environment cannot be trusted, so the process ends.
 #[inline]
-pub(crate) fn guard<T>(body: impl FnOnce() -> T) -> T {
+pub fn guard<T>(body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         die("the runtime panicked, which is a bug in Outboard: please report it")
     })
 }
 
 /// Runs a routine. A failure is reported, and the program gets `on_failure`.
-pub(crate) fn routine<T>(name: &str, on_failure: T, body: impl FnOnce() -> Outcome<T>) -> T {
+pub fn routine<T>(name: &str, on_failure: T, body: impl FnOnce() -> Outcome<T>) -> T {
     guard(|| {
         body().unwrap_or_else(|failure| {
             report::routine(name, &failure);
@@ -23,6 +23,7 @@ pub(crate) fn routine<T>(name: &str, on_failure: T, body: impl FnOnce() -> Outco
     })
 }
 
-pub(crate) fn die(message: &str) -> ! {
+/// Ends the process with a message.
+pub fn die(message: &str) -> ! {
     report::fatal(&Site::NONE, &Failure::other(message))
 }
