@@ -5,6 +5,11 @@
 //! are staged, the same for every plugin. Only loading code, launching it and raw pointers are
 //! `unsafe`.
 //!
+//! [`Device::support`] says which optional [`Services`] a device has: [fills](Queue::fill),
+//! [rectangular](Queue::copy_rect) and [file](Queue::load_from_file) transfers,
+//! [managed](Buffer::advise) and [virtual](Reservation) memory, [sharing](Share) with other
+//! processes, and [pointer info](Device::pointer_info).
+//!
 //! ```no_run
 //! use outboard::{DeviceOptions, MemoryKind, Plugin};
 //!
@@ -40,11 +45,15 @@ pub use memory::{Buffer, Pin};
 pub use module::{Kernel, Module};
 pub use plugin::Plugin;
 pub use plugin_api::{
-    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Global, Import,
-    KernelInfo, Launch, LaunchFlags, MemoryKind, PoolInfo, Result, Services, Text,
+    Access, Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Extent,
+    Global, Import, KernelInfo, Launch, LaunchFlags, Location, MemoryKind, PoolInfo, Result,
+    Services, Text,
 };
 pub use queue::{Event, Queue};
-pub use services::Support;
+pub use services::{
+    Advice, Answer, Layout, Physical, PointerInfo, Question, Reservation, Share, ShareHandle,
+    Support,
+};
 pub use services::{Operation, Timing};
 
 /// What Outboard's own runtime and command build on. It may change in any release.
@@ -52,7 +61,8 @@ pub use services::{Operation, Timing};
 pub mod internal {
     pub use crate::memory::{Heap, Lease, parse_bytes};
     pub use crate::search::{locate, own_file, plugin_folders, plugin_paths};
-    pub use crate::transfer::{Placement, Stream, remember_affinity};
+    pub use crate::transfer::{Boxes, Placement, Stream, remember_affinity};
+    pub use plugin_api::Pitched;
 }
 
 #[cold]

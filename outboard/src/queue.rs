@@ -155,7 +155,12 @@ impl Queue {
     }
 
     /// Checks a range of one of this device's buffers, and holds the buffer.
-    fn claim(&mut self, buffer: &Buffer, offset: usize, bytes: usize) -> Result<Address> {
+    pub(crate) fn claim(
+        &mut self,
+        buffer: &Buffer,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Address> {
         self.device().check_owns(&buffer.device().0.raw, "buffer")?;
         let address = buffer.range(offset, bytes)?;
         self.keep(buffer);

@@ -44,6 +44,9 @@ typedef struct OutboardKernel OutboardKernel;
 // An image that is loaded on one device.
 typedef struct OutboardModule OutboardModule;
 
+// Physical memory that has no address of its own.
+typedef struct OutboardPhysical OutboardPhysical;
+
 // A sequence of copies and launches on one device.
 typedef struct OutboardQueue OutboardQueue;
 
@@ -128,7 +131,7 @@ typedef uint64_t OutboardServices;
 #define OUTBOARD_SERVICES_POINTER_INFO 2
 // Addresses and physical memory that are managed separately.
 #define OUTBOARD_SERVICES_VIRTUAL_MEMORY 4
-// Memory that other processes can map.
+// Memory that other processes can map. It is built on `OUTBOARD_SERVICES_VIRTUAL_MEMORY`, so no plugin sets this.
 #define OUTBOARD_SERVICES_IPC 8
 // Memory that other drivers can map, as a dma-buf.
 #define OUTBOARD_SERVICES_DMA_BUF 16
@@ -381,6 +384,154 @@ typedef struct OutboardTimestampsTable {
                                 OutboardErrorInfo *error);
 } OutboardTimestampsTable;
 
+// Something that is known of each page of managed memory.
+typedef uint32_t OutboardProperty;
+// Advice: it is seldom written, so each reader may keep a copy. It has no location.
+#define OUTBOARD_PROPERTY_READ_MOSTLY 1
+// Advice: it should stay at the location.
+#define OUTBOARD_PROPERTY_PREFERRED_LOCATION 2
+// Advice: the location uses it, and should be able to wherever it lies.
+#define OUTBOARD_PROPERTY_ACCESSED_BY 3
+// The location that it was last asked to be prefetched to.
+#define OUTBOARD_PROPERTY_LAST_PREFETCH_LOCATION 4
+
+// Where memory lies: the index of a device of the same instance, or one of the constants.
+typedef int32_t OutboardLocation;
+// The host's memory.
+#define OUTBOARD_LOCATION_CPU -1
+// No one place.
+#define OUTBOARD_LOCATION_NOWHERE -2
+
+// A statement about a range of managed memory.
+typedef struct OutboardAttribute {
+  // What it is about.
+  OutboardProperty property;
+  // The location that the property speaks of, if it has one.
+  OutboardLocation location;
+  // Whether it is true.
+  bool holds;
+} OutboardAttribute;
+
+// The `OUTBOARD_SERVICES_MANAGED` service. Each range lies in one `OUTBOARD_MEMORY_KIND_SHARED` allocation of the device, and stands for
+// all the pages that it touches. No call changes the memory's contents.
+typedef struct OutboardManagedTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // Gives a piece of advice if it `holds`, and otherwise takes it back. A preferred location is
+  // taken back whichever it was. `OUTBOARD_PROPERTY_ACCESSED_BY` may be `OUTBOARD_UNSUPPORTED` for `CPU`, here and below.
+  OutboardCode (*advise)(OutboardDevice *device,
+                         OutboardAddress address,
+                         size_t bytes,
+                         const OutboardAttribute *advice,
+                         OutboardErrorInfo *error);
+  // Completes each attribute, given its property and, for `OUTBOARD_PROPERTY_ACCESSED_BY`, its location. It holds
+  // only if it is true of every page, and with one location. An unknown property is `OUTBOARD_UNSUPPORTED`.
+  OutboardCode (*query_range)(OutboardDevice *device,
+                              OutboardAddress address,
+                              size_t bytes,
+                              OutboardAttribute *attributes,
+                              size_t count,
+                              OutboardErrorInfo *error);
+  // Queues a migration. `OUTBOARD_PROPERTY_LAST_PREFETCH_LOCATION` shows it once it is complete, or earlier.
+  OutboardCode (*prefetch)(OutboardQueue *queue,
+                           OutboardAddress address,
+                           size_t bytes,
+                           OutboardLocation location,
+                           OutboardErrorInfo *error);
+  // Queues the hint that a whole allocation is used by this queue alone if `exclusive`, and
+  // otherwise by any. It lapses with the queue.
+  OutboardCode (*attach)(OutboardQueue *queue,
+                         OutboardAddress address,
+                         size_t bytes,
+                         bool exclusive,
+                         OutboardErrorInfo *error);
+} OutboardManagedTable;
+
+// What a device may do with a mapping.
+typedef uint32_t OutboardAccess;
+// Nothing.
+#define OUTBOARD_ACCESS_DENIED 0
+// Read it.
+#define OUTBOARD_ACCESS_READ 1
+// Read and write it.
+#define OUTBOARD_ACCESS_READ_WRITE 3
+
+// The `OUTBOARD_SERVICES_VIRTUAL_MEMORY` and `OUTBOARD_SERVICES_DMA_BUF` services. Addresses and sizes are multiples of the device's
+// granularity. To a device with access, adjacent mappings of one reservation are one allocation
+// of the `OUTBOARD_MEMORY_KIND_DEVICE` kind. The caller unmaps before it releases physical memory or addresses, and
+// takes no access away from work in flight. Whoever is given a descriptor closes it.
+typedef struct OutboardVirtualMemoryTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // Gives the granularity, a power of two.
+  OutboardCode (*granularity)(OutboardDevice *device,
+                              size_t *bytes,
+                              OutboardErrorInfo *error);
+  // Reserves addresses, with nothing behind them.
+  OutboardCode (*reserve)(OutboardDevice *device,
+                          size_t bytes,
+                          OutboardAddress *address,
+                          OutboardErrorInfo *error);
+  // Frees a whole reservation.
+  OutboardCode (*unreserve)(OutboardDevice *device,
+                            OutboardAddress address,
+                            size_t bytes,
+                            OutboardErrorInfo *error);
+  // Allocates uninitialized physical memory on the device.
+  OutboardCode (*create_physical)(OutboardDevice *device,
+                                  size_t bytes,
+                                  OutboardPhysical **physical,
+                                  OutboardErrorInfo *error);
+  // Releases a handle. The memory lasts while any process has a handle or descriptor for it.
+  void (*release_physical)(OutboardPhysical *physical);
+  // Says where physical memory lies, which for an imported one may be another device.
+  OutboardCode (*locate_physical)(OutboardPhysical *physical,
+                                  OutboardLocation *location,
+                                  OutboardErrorInfo *error);
+  // Makes a descriptor for physical memory, which is closed on `exec`.
+  OutboardCode (*export_physical)(OutboardPhysical *physical,
+                                  int *descriptor,
+                                  OutboardErrorInfo *error);
+  // Opens the memory that this plugin exported, in any process; the descriptor stays the
+  // caller's. Any other file, or a wrong size, fails here or in `map`.
+  OutboardCode (*import_physical)(OutboardDevice *device,
+                                  int descriptor,
+                                  size_t bytes,
+                                  OutboardPhysical **physical,
+                                  OutboardErrorInfo *error);
+  // Maps all of a handle's memory at vacant addresses of a reservation. Nobody has access yet.
+  // The handle and the reservation may be of different devices of one instance.
+  OutboardCode (*map)(OutboardPhysical *physical,
+                      OutboardAddress address,
+                      OutboardErrorInfo *error);
+  // Undoes one `map`.
+  OutboardCode (*unmap)(OutboardPhysical *physical,
+                        OutboardAddress address,
+                        OutboardErrorInfo *error);
+  // Sets the access of any device of the instance to one whole mapping, and leaves the others'
+  // as it is. It is `OUTBOARD_UNSUPPORTED` if that device cannot reach the memory.
+  OutboardCode (*set_access)(OutboardDevice *device,
+                             OutboardAddress address,
+                             size_t bytes,
+                             OutboardAccess access,
+                             OutboardErrorInfo *error);
+  // Gives a device's access to the mapping that starts at an address.
+  OutboardCode (*get_access)(OutboardDevice *device,
+                             OutboardAddress address,
+                             OutboardAccess *access,
+                             OutboardErrorInfo *error);
+  // Makes a dma-buf that starts with a handle's first byte, given an address at which it is
+  // mapped with access. The descriptor is closed on `exec`.
+  OutboardCode (*export_dma_buf)(OutboardPhysical *physical,
+                                 OutboardAddress address,
+                                 int *descriptor,
+                                 OutboardErrorInfo *error);
+} OutboardVirtualMemoryTable;
+
 // Everything that a plugin offers. A function may be null only if it says "Optional".
 //
 // Threads: any function may be called from any thread, concurrently with any other, with two
@@ -578,6 +729,10 @@ typedef struct OutboardPluginTable {
   const OutboardTransfersTable *transfers;
   // Optional.
   const OutboardTimestampsTable *timestamps;
+  // Optional.
+  const OutboardManagedTable *managed;
+  // Optional.
+  const OutboardVirtualMemoryTable *virtual_memory;
 } OutboardPluginTable;
 
 // Returns the plugin's table, which must stay valid and unchanged for the life of the process.

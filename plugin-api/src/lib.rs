@@ -19,8 +19,8 @@ mod text;
 mod traits;
 
 pub use abi::{
-    Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Extent, Global, KernelInfo,
-    LaunchFlags, MemoryKind, Pitched, PoolInfo, Services,
+    Access, Address, Attribute, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Extent,
+    Global, KernelInfo, LaunchFlags, Location, MemoryKind, Pitched, PoolInfo, Property, Services,
 };
 pub use error::{Error, Result};
 pub use text::Text;

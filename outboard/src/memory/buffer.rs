@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use plugin_api::abi::ALLOCATION_ALIGNMENT;
 use plugin_api::{Address, MemoryKind, Result};
 
 use super::Lease;
+use crate::services::{Listing, Mapping};
 use crate::{Device, invalid};
 
 /// Memory of one device. Clones share it, and it is freed when they are gone and no queue has
@@ -18,8 +20,19 @@ pub(crate) struct Allocation {
     kind: MemoryKind,
     address: Address,
     bytes: usize,
-    /// Device memory comes from the cache; the other kinds come straight from the plugin.
-    lease: Option<Lease>,
+    source: Source,
+    /// A mapping is listed on its own account.
+    listing: Option<Listing>,
+    pub(crate) on_release: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
+}
+
+enum Source {
+    /// For device memory.
+    Cache(Lease),
+    /// For the other kinds.
+    Plugin,
+    /// For a range of a reservation.
+    Mappings(Vec<Arc<Mapping>>),
 }
 
 impl Buffer {
@@ -28,12 +41,14 @@ impl Buffer {
         if bytes == 0 {
             return Err(invalid("cannot allocate 0 bytes"));
         }
-        let (address, lease) = match kind {
+        let (address, source) = match kind {
             MemoryKind::DEVICE => {
                 let lease = heap.allocate(bytes, ALLOCATION_ALIGNMENT)?;
-                (lease.address, Some(lease))
+                (lease.address, Source::Cache(lease))
             }
-            MemoryKind::HOST | MemoryKind::SHARED => (heap.allocate_uncached(kind, bytes)?, None),
+            MemoryKind::HOST | MemoryKind::SHARED => {
+                (heap.allocate_uncached(kind, bytes)?, Source::Plugin)
+            }
             unknown => return Err(invalid(format!("there is no memory of {unknown}"))),
         };
         Ok(Self(Arc::new(Allocation {
@@ -41,8 +56,35 @@ impl Buffer {
             kind,
             address,
             bytes,
-            lease,
+            source,
+            listing: Some(Listing::new(device, kind, address, bytes)),
+            on_release: Mutex::default(),
         })))
+    }
+
+    /// A range that lies in these mappings, which the device can read and write.
+    pub(crate) fn mapped(
+        device: &Device,
+        address: Address,
+        bytes: usize,
+        mappings: Vec<Arc<Mapping>>,
+    ) -> Self {
+        Self(Arc::new(Allocation {
+            device: device.clone(),
+            kind: MemoryKind::DEVICE,
+            address,
+            bytes,
+            source: Source::Mappings(mappings),
+            listing: None,
+            on_release: Mutex::default(),
+        }))
+    }
+
+    pub(crate) fn mappings(&self) -> &[Arc<Mapping>] {
+        match &self.0.source {
+            Source::Mappings(mappings) => mappings,
+            Source::Cache(_) | Source::Plugin => &[],
+        }
     }
 
     /// Its address for kernels, and for the host too if it is of the `HOST` or `SHARED` kind.
@@ -83,11 +125,17 @@ impl Buffer {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        self.listing = None;
+        self.on_release
+            .get_mut()
+            .drain(..)
+            .for_each(|callback| callback());
         // SAFETY: this is the allocation's last owner, and queues own it while they have work on it.
         unsafe {
-            match self.lease {
-                Some(lease) => self.device.0.heap.free(lease),
-                None => self.device.0.raw.free(self.kind, self.address, self.bytes),
+            match self.source {
+                Source::Cache(lease) => self.device.0.heap.free(lease),
+                Source::Plugin => self.device.0.raw.free(self.kind, self.address, self.bytes),
+                Source::Mappings(_) => {}
             }
         }
     }

@@ -12,12 +12,14 @@ use super::{Table, call, try_call};
 pub(crate) struct Instance {
     table: &'static PluginTable,
     handle: *mut abi::Instance,
+    pub(crate) device_count: u32,
 }
 
 pub(crate) struct Device {
     pub(super) table: &'static PluginTable,
     pub(super) handle: *mut abi::Device,
-    instance: Arc<Instance>,
+    pub(crate) index: u32,
+    pub(crate) instance: Arc<Instance>,
 }
 
 // SAFETY: the ABI lets any thread use an instance or a device, concurrently.
@@ -54,7 +56,14 @@ impl Instance {
         let (table, mut handle, mut count) = (table.functions, null_mut(), 0);
         // SAFETY: the host struct is static, and the outputs are ours.
         unsafe { try_call!(table, open(&*HOST, &mut handle, &mut count)) }?;
-        Ok((Arc::new(Self { table, handle }), count))
+        Ok((
+            Arc::new(Self {
+                table,
+                handle,
+                device_count: count,
+            }),
+            count,
+        ))
     }
 
     pub(crate) fn describe_device(&self, index: u32) -> Result<DeviceInfo> {
@@ -110,6 +119,7 @@ impl Device {
         Ok(Arc::new(Self {
             table,
             handle,
+            index,
             instance: instance.clone(),
         }))
     }

@@ -12,6 +12,7 @@ pub(crate) use device::{Device, Instance};
 pub(crate) use module::{Kernel, Module};
 pub(crate) use queue::{Event, Queue};
 pub(crate) use services::Timings;
+pub(crate) use services::{Addresses, Mapping, Physical};
 pub(crate) use table::Table;
 
 /// Calls a required function that cannot fail. `Table::load` has checked that it is there.

@@ -1,7 +1,31 @@
 //! The optional services: a safe face for each, and the forms that are built from the basic calls.
+//!
+//! Every argument is checked here, so a refused call has reached no plugin and changed nothing.
 
+mod file;
+mod fill;
+mod ipc;
+mod managed;
+mod pointer_info;
+mod rect;
 mod support;
 mod timestamps;
+mod virtual_memory;
 
+pub use ipc::{Share, ShareHandle};
+pub use managed::{Advice, Answer, Question};
+pub(crate) use pointer_info::Listing;
+pub use pointer_info::PointerInfo;
+pub use rect::Layout;
 pub use support::Support;
 pub use timestamps::{Operation, Timing};
+pub(crate) use virtual_memory::Mapping;
+pub use virtual_memory::{Physical, Reservation};
+
+/// Refuses a size of zero.
+fn check_not_empty(bytes: usize, doing: &str) -> plugin_api::Result<()> {
+    match bytes {
+        0 => Err(crate::invalid(format!("cannot {doing} 0 bytes"))),
+        _ => Ok(()),
+    }
+}

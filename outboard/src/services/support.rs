@@ -35,8 +35,10 @@ impl Support {
 }
 
 /// What this crate builds on a plugin that has `native`.
-fn buildable(_native: Services) -> Services {
-    Services::PEER
+fn buildable(native: Services) -> Services {
+    let transfers = Services::FILL | Services::RECT | Services::PEER | Services::FILE;
+    let sharing = Services::IPC.when(native.contains(Services::VIRTUAL_MEMORY));
+    transfers | sharing | Services::POINTER_INFO
 }
 
 impl Device {
@@ -44,6 +46,10 @@ impl Device {
     #[must_use]
     pub fn support(&self, service: Services) -> Support {
         Support::of(self.info(), service)
+    }
+
+    pub(crate) fn has_native(&self, service: Services) -> bool {
+        self.info().services.contains(service)
     }
 
     /// Refuses a service that nobody provides.

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use plugin_api::{Address, Error, Result};
 
-use super::crew;
 use super::staging::Pinned;
+use super::{Outside, crew};
 use crate::{Device, raw};
 
 const SMALLEST_CHUNK: usize = 128 << 10;
@@ -17,7 +17,7 @@ const STAGED_SHARE: usize = 512 << 10;
 pub(super) const DIRECT_SHARE: usize = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     ToDevice,
     ToHost,
 }
@@ -38,9 +38,9 @@ struct DoubleBuffer {
     events: [raw::Event; 2],
 }
 
-struct Job {
+struct Job<'a> {
     direction: Direction,
-    host: usize,
+    host: Outside<'a>,
     device: Address,
     bytes: usize,
     chunk: usize,
@@ -60,11 +60,11 @@ pub(super) fn worth_sharing(bytes: usize) -> bool {
 pub(super) unsafe fn copy(
     device: &Device,
     direction: Direction,
-    host: *mut u8,
+    host: Outside<'_>,
     address: Address,
     bytes: usize,
 ) -> Result<()> {
-    let direct = device.copies_directly();
+    let direct = device.copies_directly() && matches!(host, Outside::Memory(_));
     let threads =
         (bytes / if direct { DIRECT_SHARE } else { STAGED_SHARE }).clamp(1, crew::most_threads());
     // A few chunks for each thread, so that its copying overlaps its transfers. `memcpy` is left
@@ -77,7 +77,7 @@ pub(super) unsafe fn copy(
     };
     let job = Job {
         direction,
-        host: host as usize,
+        host,
         device: address,
         bytes,
         chunk,
@@ -119,17 +119,14 @@ impl Kits {
     }
 }
 
-impl Job {
+impl Job<'_> {
     fn claim(&self) -> Option<Range<usize>> {
         let start = self.next.fetch_add(self.chunk, Relaxed);
         (start < self.bytes).then(|| start..self.bytes.min(start + self.chunk))
     }
 
-    fn ends(&self, chunk: &Range<usize>) -> (*mut u8, Address) {
-        (
-            (self.host + chunk.start) as *mut u8,
-            self.device + chunk.start as Address,
-        )
+    fn on_device(&self, chunk: &Range<usize>) -> Address {
+        self.device + chunk.start as Address
     }
 
     unsafe fn work(&self, device: &Device) -> Result<()> {
@@ -151,8 +148,12 @@ impl Job {
     }
 
     unsafe fn move_unstaged(&self, queue: &mut raw::Queue) -> Result<()> {
+        let Outside::Memory(host) = self.host else {
+            // SAFETY: as the caller promises.
+            return unsafe { self.bounce(queue) };
+        };
         while let Some(chunk) = self.claim() {
-            let (host, device) = self.ends(&chunk);
+            let (host, device) = ((host + chunk.start) as *mut u8, self.on_device(&chunk));
             // SAFETY: the chunk lies in the job's ranges.
             unsafe {
                 match self.direction {
@@ -164,17 +165,36 @@ impl Job {
         Ok(())
     }
 
+    /// Moves a file through ordinary memory, one chunk at a time.
+    unsafe fn bounce(&self, queue: &mut raw::Queue) -> Result<()> {
+        let mut memory = vec![0; self.chunk];
+        let between = memory.as_mut_ptr();
+        while let Some(chunk) = self.claim() {
+            let (device, bytes) = (self.on_device(&chunk), chunk.len());
+            // SAFETY: the chunk lies in the job's ranges, and each wait frees the memory again.
+            unsafe {
+                if self.direction == Direction::ToDevice {
+                    self.host.read(&chunk, between)?;
+                    queue.submit(device, between, bytes).and(queue.wait())?;
+                } else {
+                    queue.retrieve(between, device, bytes).and(queue.wait())?;
+                    self.host.write(&chunk, between)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     unsafe fn upload(&self, queue: &mut raw::Queue, buffers: &DoubleBuffer) -> Result<()> {
         for (turn, chunk) in std::iter::from_fn(|| self.claim()).enumerate() {
-            let ((host, device), (staged, event)) =
-                (self.ends(&chunk), buffers.half(turn, self.chunk));
+            let (staged, event) = buffers.half(turn, self.chunk);
             if turn >= 2 {
                 event.wait()?;
             }
             // SAFETY: the chunk lies in the job's ranges, and this half's last copy is complete.
             unsafe {
-                staged.copy_from_nonoverlapping(host, chunk.len());
-                queue.submit(device, staged, chunk.len())?;
+                self.host.read(&chunk, staged)?;
+                queue.submit(self.on_device(&chunk), staged, chunk.len())?;
             }
             queue.record(event)?;
         }
@@ -188,18 +208,14 @@ impl Job {
             if let Some(chunk) = &next {
                 let (staged, event) = buffers.half(turn, self.chunk);
                 // SAFETY: the chunk lies in the job's ranges, and this half has been emptied.
-                unsafe { queue.retrieve(staged, self.ends(chunk).1, chunk.len()) }?;
+                unsafe { queue.retrieve(staged, self.on_device(chunk), chunk.len()) }?;
                 queue.record(event)?;
             }
             if let Some(chunk) = arriving {
                 let (staged, event) = buffers.half(turn - 1, self.chunk);
                 event.wait()?;
                 // SAFETY: the chunk lies in the job's ranges, and has arrived in this half.
-                unsafe {
-                    self.ends(&chunk)
-                        .0
-                        .copy_from_nonoverlapping(staged, chunk.len())
-                };
+                unsafe { self.host.write(&chunk, staged) }?;
             }
             arriving = next;
             if arriving.is_none() {

@@ -3,23 +3,38 @@
 //! A driver copies pinned memory quickly and asynchronously, but each call costs microseconds.
 //! So small copies are gathered in pinned staging and sent together (`writes`, `reads`), and large
 //! ones are pipelined through it by several threads (`bulk`, `crew`). `Stream` chooses.
+//! `fill` and `rect` use a plugin's own calls where it has them, and those copies where it has not.
 
+mod boxes;
 mod bulk;
 mod crew;
+mod fill;
+mod outside;
 mod reads;
+mod rect;
 mod staging;
 mod stream;
 mod writes;
 
-pub(crate) use bulk::Kits;
+pub use boxes::Boxes;
+pub(crate) use bulk::{Direction, Kits};
 pub use crew::remember_affinity;
+pub(crate) use outside::Outside;
 pub(crate) use staging::StagingBudget;
 pub use stream::Stream;
 
-use plugin_api::Address;
+use plugin_api::{Address, Code, Result};
 
 /// Below this gap, moving unwanted bytes is cheaper than another call to the driver.
 const LARGEST_BRIDGED_GAP: Address = 16 << 10;
+
+/// Whether a plugin took a call that it may leave to us.
+fn was_served(outcome: Result<()>) -> Result<bool> {
+    match outcome {
+        Err(error) if error.code() == Code::UNSUPPORTED => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
 
 /// What is known about a device range, which lets its copy merge with its neighbours'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,12 +2,13 @@
 
 use std::ffi::c_void;
 
-use plugin_api::{Address, Code, Launch, Result};
+use plugin_api::{Address, Launch, Result};
 
-use super::Placement;
 use super::bulk::{self, Direction};
 use super::reads::{self, Reads};
+use super::rect::Packing;
 use super::writes::{self, Writes};
+use super::{Outside, Placement, was_served};
 use crate::{Device, Event, Kernel, Operation, Timing, raw};
 
 /// From this size on a copy is pipelined, and blocks.
@@ -25,13 +26,14 @@ pub struct Stream {
     queue: raw::Queue,
     writes: Option<Writes>,
     reads: Option<Reads>,
+    pub(super) packing: Packing,
     /// Holds the sources of `upload_word` where there is no staging. It never reallocates.
     words: Vec<u64>,
     direct: bool,
     /// The sort of copy that is being held back. Only one sort is, which keeps them in order.
     holding: Option<Direction>,
     /// Whether a queued copy still reads the caller's memory.
-    borrowing: bool,
+    pub(super) borrowing: bool,
     /// Whether a queued copy still writes the caller's memory without going through staging.
     filling: bool,
     device: Device,
@@ -44,6 +46,7 @@ impl Stream {
             queue: raw::Queue::create(&device.0.raw)?,
             writes: None,
             reads: None,
+            packing: Packing::default(),
             words: Vec::with_capacity(512),
             direct: device.copies_directly(),
             holding: None,
@@ -73,15 +76,17 @@ impl Stream {
         if bytes == 0 {
             return Ok(());
         }
-        // The source may be the destination of an earlier download.
-        if self.filling || self.reads.as_ref().is_some_and(|reads| !reads.is_empty()) {
-            self.wait()?;
-        }
+        self.settle_downloads()?;
         // SAFETY: as the caller promises.
         unsafe {
             match self.route(host, bytes) {
                 Route::Bulk => {
-                    return self.copy_in_bulk(Direction::ToDevice, host.cast_mut(), device, bytes);
+                    return self.copy_in_bulk(
+                        Direction::ToDevice,
+                        Outside::Memory(host as usize),
+                        device,
+                        bytes,
+                    );
                 }
                 Route::Staged if self.stage_upload(device, host, bytes, placement)? => {
                     return Ok(());
@@ -143,7 +148,12 @@ impl Stream {
         // SAFETY: as the caller promises.
         unsafe {
             if route == Route::Bulk {
-                return self.copy_in_bulk(Direction::ToHost, host, device, bytes);
+                return self.copy_in_bulk(
+                    Direction::ToHost,
+                    Outside::Memory(host as usize),
+                    device,
+                    bytes,
+                );
             }
             if route == Route::Staged && self.try_download_ahead(host, device, bytes, placement)? {
                 return Ok(());
@@ -205,12 +215,11 @@ impl Stream {
             return Ok(());
         }
         self.flush()?;
-        if self.device.0.raw.shares_instance(&peer.0.raw) {
+        if self.device.0.raw.shares_instance(&peer.0.raw)
             // SAFETY: as the caller promises.
-            match unsafe { self.queue.copy(&peer.0.raw, to, from, bytes) } {
-                Err(error) if error.code() == Code::UNSUPPORTED => {}
-                outcome => return outcome,
-            }
+            && was_served(unsafe { self.queue.copy(&peer.0.raw, to, from, bytes) })?
+        {
+            return Ok(());
         }
         let mut relay = vec![0; bytes.min(RELAY_BYTES)];
         let mut onward = Self::new(peer)?;
@@ -323,7 +332,17 @@ impl Stream {
         self.flush().map(|()| &mut self.queue)
     }
 
+    /// Comes before the host's memory is read, which may be the destination of an earlier download.
+    #[inline]
+    pub(super) fn settle_downloads(&mut self) -> Result<()> {
+        if self.filling || self.reads.as_ref().is_some_and(|reads| !reads.is_empty()) {
+            self.wait()?;
+        }
+        Ok(())
+    }
+
     fn forget_finished(&mut self) {
+        self.packing.used = 0;
         (self.borrowing, self.filling) = (false, false);
         self.words.clear();
         if let Some(writes) = &mut self.writes {
@@ -390,10 +409,10 @@ impl Stream {
         Ok(true)
     }
 
-    unsafe fn copy_in_bulk(
+    pub(crate) unsafe fn copy_in_bulk(
         &mut self,
         direction: Direction,
-        host: *mut u8,
+        host: Outside<'_>,
         device: Address,
         bytes: usize,
     ) -> Result<()> {

@@ -45,12 +45,16 @@ extensible! {
     ModuleInfo = 32,
     KernelInfo = 24,
     LaunchInfo = 48,
-    PluginTable = 312,
+    PluginTable = 328,
     super::TimestampsTable = 32,
     super::TransfersTable = 32,
+    super::ManagedTable = 40,
+    super::VirtualMemoryTable = 112,
 }
 
 const _: () = assert!(size_of::<Global>() == 16 && size_of::<ImportInfo>() == 16);
+const _: () = assert!(size_of::<super::Pitched>() == 24 && size_of::<super::Extent>() == 24);
+const _: () = assert!(size_of::<super::Attribute>() == 12);
 
 const _: () = assert!(size_of::<super::Interval>() == 16);
 

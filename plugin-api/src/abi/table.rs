@@ -309,6 +309,10 @@ pub struct PluginTable {
     pub transfers: *const super::TransfersTable,
     /// Optional.
     pub timestamps: *const super::TimestampsTable,
+    /// Optional.
+    pub managed: *const super::ManagedTable,
+    /// Optional.
+    pub virtual_memory: *const super::VirtualMemoryTable,
 }
 
 impl PluginTable {

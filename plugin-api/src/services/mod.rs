@@ -5,8 +5,12 @@
 //! [`DeviceInfo::services`](crate::DeviceInfo::services). Each method stands for the sub-table's
 //! function of the same name, where its contract is written.
 
+mod managed;
 mod timestamps;
 mod transfers;
+mod virtual_memory;
 
+pub use managed::Managed;
 pub use timestamps::Timestamps;
 pub use transfers::Transfers;
+pub use virtual_memory::{Physical, VirtualMemory};

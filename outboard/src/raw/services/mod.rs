@@ -1,9 +1,13 @@
 //! The methods that stand for the functions of the sub-tables.
 
+mod managed;
 mod timestamps;
 mod transfers;
+mod virtual_memory;
 
 use plugin_api::abi::{Extensible, PluginTable, read_sized};
+
+pub(crate) use virtual_memory::{Addresses, Mapping, Physical};
 
 /// Replaces each sub-table by a copy of the size that we know, in which all that the plugin lacks
 /// is null. `service!` relies on it.
@@ -15,6 +19,8 @@ pub(super) unsafe fn complete(table: &mut PluginTable) {
     unsafe {
         complete_one(&mut table.timestamps);
         complete_one(&mut table.transfers);
+        complete_one(&mut table.managed);
+        complete_one(&mut table.virtual_memory);
     }
 }
 

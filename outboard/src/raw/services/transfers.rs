@@ -1,16 +1,18 @@
 use plugin_api::{Address, Extent, Pitched, Result};
 
 use super::service;
+use crate::Operation;
 use crate::raw::{Device, Queue};
 
-#[expect(dead_code)]
 impl Queue {
     /// # Safety
     /// The range stays valid until the fill is complete, and the pattern fits it.
     pub(crate) unsafe fn fill(&mut self, to: Address, bytes: usize, pattern: &[u8]) -> Result<()> {
-        let (queue, start, length) = (self.feed(), pattern.as_ptr(), pattern.len());
+        let (table, start, length) = (self.table, pattern.as_ptr(), pattern.len());
         // SAFETY: as the caller promises.
-        unsafe { service!(self.table, transfers.fill(queue, to, bytes, start, length)) }
+        self.timed(Operation::Fill, bytes, |queue| unsafe {
+            service!(table, transfers.fill(queue, to, bytes, start, length))
+        })
     }
 
     /// # Safety
@@ -21,9 +23,11 @@ impl Queue {
         from: &Pitched,
         extent: &Extent,
     ) -> Result<()> {
-        let queue = self.feed();
+        let (table, bytes) = (self.table, extent.width * extent.height * extent.depth);
         // SAFETY: as the caller promises.
-        unsafe { service!(self.table, transfers.copy_rect(queue, to, from, extent)) }
+        self.timed(Operation::Copy, bytes, |queue| unsafe {
+            service!(table, transfers.copy_rect(queue, to, from, extent))
+        })
     }
 }
 

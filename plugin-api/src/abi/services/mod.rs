@@ -1,10 +1,14 @@
 //! Optional services, since version 1.1: which a device offers, and a sub-table for each family.
 
+mod managed;
 mod timestamps;
 mod transfers;
+mod virtual_memory;
 
+pub use managed::*;
 pub use timestamps::*;
 pub use transfers::*;
+pub use virtual_memory::*;
 
 /// Optional services, as a bit set. A device sets the bit of each that its plugin provides itself,
 /// and the runtime builds what it can of the others. The functions of a service whose bit is clear
@@ -20,7 +24,7 @@ impl Services {
     pub const POINTER_INFO: Services = Services(0x2);
     /// Addresses and physical memory that are managed separately.
     pub const VIRTUAL_MEMORY: Services = Services(0x4);
-    /// Memory that other processes can map.
+    /// Memory that other processes can map. It is built on `VIRTUAL_MEMORY`, so no plugin sets this.
     pub const IPC: Services = Services(0x8);
     /// Memory that other drivers can map, as a dma-buf.
     pub const DMA_BUF: Services = Services(0x10);

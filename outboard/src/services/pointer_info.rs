@@ -1,0 +1,80 @@
+//! The `pointer-info` service. A driver knows only the cache's blocks, so it is all kept here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use plugin_api::{Address, MemoryKind};
+
+use crate::{Buffer, Device};
+
+/// The allocation or mapping that an address lies in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PointerInfo {
+    /// The device that it belongs to.
+    pub owner: Device,
+    /// Its kind.
+    pub kind: MemoryKind,
+    /// Its first byte.
+    pub base: Address,
+    /// The size that was asked for.
+    pub size: usize,
+}
+
+/// A plugin instance, and an address of it: two plugins may use the same addresses.
+type Key = (usize, Address);
+
+static LISTED: Mutex<BTreeMap<Key, PointerInfo>> = Mutex::new(BTreeMap::new());
+
+/// Keeps a range known until it is dropped, which must be before the range can be reused.
+pub(crate) struct Listing(Key);
+
+fn key(device: &Device, address: Address) -> Key {
+    (Arc::as_ptr(&device.0.raw.instance).addr(), address)
+}
+
+impl Listing {
+    pub(crate) fn new(owner: &Device, kind: MemoryKind, base: Address, size: usize) -> Self {
+        let (key, owner) = (key(owner, base), owner.clone());
+        LISTED.lock().insert(
+            key,
+            PointerInfo {
+                owner,
+                kind,
+                base,
+                size,
+            },
+        );
+        Self(key)
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        // Named, so that a device that this was the last to hold closes outside the lock.
+        let _info = LISTED.lock().remove(&self.0);
+    }
+}
+
+impl Device {
+    /// The buffer or mapping, of any device of this plugin, that holds an address. Padding, and
+    /// internal, cached and freed memory, are unknown.
+    #[must_use]
+    pub fn pointer_info(&self, address: Address) -> Option<PointerInfo> {
+        let listed = LISTED.lock();
+        let (_, info) = listed
+            .range(key(self, 0)..=key(self, address))
+            .next_back()?;
+        (address - info.base < info.size as Address).then(|| info.clone())
+    }
+}
+
+impl Buffer {
+    /// Has a function called when this buffer is released: when its clones are gone and no queue
+    /// has work on it, and before its address can be reused. Functions run in the order given, on
+    /// the thread that lets go last.
+    pub fn on_release(&self, callback: impl FnOnce() + Send + 'static) {
+        self.0.on_release.lock().push(Box::new(callback));
+    }
+}

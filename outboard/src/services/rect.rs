@@ -1,0 +1,132 @@
+//! The `rect` service.
+
+use plugin_api::{Address, Extent, Pitched, Result};
+
+use super::check_not_empty;
+use crate::transfer::Boxes;
+use crate::{Buffer, Queue, invalid};
+
+/// Where a box of bytes lies in a buffer or a slice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// The offset of the box's first byte.
+    pub offset: usize,
+    /// The bytes from one row to the next, at least the width.
+    pub row_pitch: usize,
+    /// The bytes from one slice to the next, at least what the rows of a slice span. It is ignored
+    /// in two dimensions.
+    pub slice_pitch: usize,
+}
+
+impl Layout {
+    /// The box, if it fits in `size` bytes at `base`.
+    fn place(self, base: Address, size: usize, extent: Extent) -> Result<Pitched> {
+        let Self {
+            offset,
+            row_pitch,
+            slice_pitch,
+        } = self;
+        let mut span = extent.width;
+        for (what, count, pitch) in [
+            ("row", extent.height, row_pitch),
+            ("slice", extent.depth, slice_pitch),
+        ] {
+            check_not_empty(span.min(count), "copy a box of")?;
+            if count > 1 && pitch < span {
+                return Err(invalid(format!(
+                    "a {what} pitch of {pitch} is less than the {span} bytes that a {what} spans"
+                )));
+            }
+            span = (count - 1).saturating_mul(pitch).saturating_add(span);
+        }
+        if span > size.saturating_sub(offset) {
+            return Err(invalid(format!(
+                "a box that spans {span} bytes at offset {offset} does not fit in {size}"
+            )));
+        }
+        Ok(Pitched {
+            address: base + offset as Address,
+            row_pitch,
+            slice_pitch,
+        })
+    }
+}
+
+impl Queue {
+    /// Queues a copy of a box from a slice into a buffer. The slice is free again on return.
+    pub fn write_rect(
+        &mut self,
+        to: &Buffer,
+        to_layout: Layout,
+        from: &[u8],
+        from_layout: Layout,
+        extent: Extent,
+    ) -> Result<()> {
+        let from = from_layout.place(from.as_ptr() as Address, from.len(), extent)?;
+        let to = self.claim_box(to, to_layout, extent)?;
+        // SAFETY: the buffer is held, and the stream is done with the slice before this returns.
+        let queued = unsafe { self.stream.upload_rect(Boxes { to, from, extent }) };
+        queued
+            .and_then(|()| self.stream.flush())
+            .and(self.stream.release_sources())
+    }
+
+    /// Copies a box out of a buffer, after all earlier work, and returns when it has arrived.
+    pub fn read_rect(
+        &mut self,
+        from: &Buffer,
+        from_layout: Layout,
+        to: &mut [u8],
+        to_layout: Layout,
+        extent: Extent,
+    ) -> Result<()> {
+        let to = to_layout.place(to.as_mut_ptr() as Address, to.len(), extent)?;
+        let from = self.claim_box(from, from_layout, extent)?;
+        // SAFETY: the buffer is held, and the wait ends the stream's use of the slice.
+        let queued = unsafe { self.stream.download_rect(Boxes { to, from, extent }) };
+        queued.and(self.wait())
+    }
+
+    /// Queues a copy of a box from a buffer of this device to a buffer of any device. The boxes may
+    /// interleave, but share no byte. A copy between devices may block.
+    pub fn copy_rect(
+        &mut self,
+        to: &Buffer,
+        to_layout: Layout,
+        from: &Buffer,
+        from_layout: Layout,
+        extent: Extent,
+    ) -> Result<()> {
+        let boxes = Boxes {
+            to: to_layout.place(to.address(), to.size(), extent)?,
+            from: self.claim_box(from, from_layout, extent)?,
+            extent,
+        };
+        let is_inside = |one: &Buffer, other: &Buffer| {
+            other.address().wrapping_sub(one.address()) < one.size() as Address
+        };
+        if to.device() == from.device()
+            && (is_inside(to, from) || is_inside(from, to))
+            && share_a_byte(boxes)
+        {
+            return Err(invalid("the two boxes overlap"));
+        }
+        self.keep(to);
+        // SAFETY: both boxes lie in buffers that are held, and they share no byte.
+        unsafe { self.stream.copy_rect(to.device(), boxes) }
+    }
+
+    fn claim_box(&mut self, buffer: &Buffer, layout: Layout, extent: Extent) -> Result<Pitched> {
+        layout.place(self.claim(buffer, 0, 0)?, buffer.size(), extent)
+    }
+}
+
+/// Walks both lists of rows, which ascend.
+fn share_a_byte(boxes: Boxes) -> bool {
+    let width = boxes.extent.width as Address;
+    let mut sources = boxes.rows().map(|(_, from)| from).peekable();
+    boxes.rows().any(|(to, _)| {
+        while sources.next_if(|from| from + width <= to).is_some() {}
+        sources.peek().is_some_and(|&from| from < to + width)
+    })
+}

@@ -1,0 +1,188 @@
+//! The geometry of a copy between two boxes of bytes.
+
+use plugin_api::{Address, Extent, Pitched};
+
+/// The two ends of a rectangular copy. No pitch is less than what it steps over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Boxes {
+    /// The destination.
+    pub to: Pitched,
+    /// The source.
+    pub from: Pitched,
+    /// The size of each.
+    pub extent: Extent,
+}
+
+impl Boxes {
+    /// The same copy in as few dimensions as it needs, or `None` if it is empty. The pitches of a
+    /// dimension that is not needed, which may have been anything, become the tightest ones.
+    pub(super) fn simplified(mut self) -> Option<Self> {
+        let Self { to, from, extent } = &mut self;
+        if [extent.width, extent.height, extent.depth].contains(&0) {
+            return None;
+        }
+        for _ in 0..2 {
+            if extent.height == 1 || [to.row_pitch, from.row_pitch] == [extent.width; 2] {
+                (extent.width, extent.height, extent.depth) =
+                    (extent.width * extent.height, extent.depth, 1);
+                (to.row_pitch, from.row_pitch) = (to.slice_pitch, from.slice_pitch);
+            }
+        }
+        let continues = |side: &Pitched| side.slice_pitch == side.row_pitch * extent.height;
+        if extent.depth > 1 && continues(to) && continues(from) {
+            (extent.height, extent.depth) = (extent.height * extent.depth, 1);
+        }
+        for side in [to, from] {
+            if extent.height == 1 {
+                side.row_pitch = extent.width;
+            }
+            if extent.depth == 1 {
+                side.slice_pitch = side.row_pitch * extent.height;
+            }
+        }
+        Some(self)
+    }
+
+    pub(super) fn is_one_row(&self) -> bool {
+        self.extent.height == 1 && self.extent.depth == 1
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.extent.width * self.extent.height * self.extent.depth
+    }
+
+    /// The destination and the source of each row, in ascending order.
+    pub(crate) fn rows(self) -> impl Iterator<Item = (Address, Address)> {
+        (0..self.extent.depth).flat_map(move |slice| {
+            (0..self.extent.height)
+                .map(move |row| (at(&self.to, row, slice), at(&self.from, row, slice)))
+        })
+    }
+
+    /// Cuts it into parts of whole slices, or else of whole rows, that hold at most `bytes` unless
+    /// one row is more.
+    pub(super) fn parts(self, bytes: usize) -> impl Iterator<Item = Self> {
+        let Extent {
+            width,
+            height,
+            depth,
+        } = self.extent;
+        let rows = (bytes / width).max(1);
+        let (rows, slices) = (rows.min(height), (rows / height).max(1));
+        let part = move |row, slice| Self {
+            to: Pitched {
+                address: at(&self.to, row, slice),
+                ..self.to
+            },
+            from: Pitched {
+                address: at(&self.from, row, slice),
+                ..self.from
+            },
+            extent: Extent {
+                width,
+                height: rows.min(height - row),
+                depth: slices.min(depth - slice),
+            },
+        };
+        (0..depth)
+            .step_by(slices)
+            .flat_map(move |slice| (0..height).step_by(rows).map(move |row| part(row, slice)))
+    }
+
+    /// The two halves of this copy when it goes by way of gapless memory at `between`.
+    pub(super) fn through(self, between: *mut u8) -> [Self; 2] {
+        let packed = Pitched {
+            address: between as Address,
+            row_pitch: self.extent.width,
+            slice_pitch: self.extent.width * self.extent.height,
+        };
+        [
+            Self { to: packed, ..self },
+            Self {
+                from: packed,
+                ..self
+            },
+        ]
+    }
+
+    /// # Safety
+    /// Both boxes are host memory, and share no byte.
+    pub(super) unsafe fn copy_on_host(self) {
+        // With its width a constant, a row of one element is one move and not a call.
+        #[inline(always)]
+        unsafe fn copy_rows(boxes: Boxes, width: usize) {
+            // SAFETY: as the caller promises.
+            boxes.rows().for_each(|(to, from)| unsafe {
+                (to as *mut u8).copy_from_nonoverlapping(from as *const u8, width)
+            });
+        }
+        // SAFETY: as the caller promises.
+        unsafe {
+            match self.extent.width {
+                4 => copy_rows(self, 4),
+                8 => copy_rows(self, 8),
+                width => copy_rows(self, width),
+            }
+        }
+    }
+}
+
+fn at(side: &Pitched, row: usize, slice: usize) -> Address {
+    side.address + (row * side.row_pitch + slice * side.slice_pitch) as Address
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(boxes: impl IntoIterator<Item = Boxes>) -> Vec<(Address, Address)> {
+        let bytes = |boxes: Boxes| {
+            let width = boxes.extent.width as Address;
+            boxes
+                .rows()
+                .flat_map(move |(to, from)| (0..width).map(move |at| (to + at, from + at)))
+        };
+        boxes.into_iter().flat_map(bytes).collect()
+    }
+
+    #[test]
+    fn simplifying_and_cutting_keep_every_byte_in_its_place() {
+        // Each digit of the case, in base 3, is a size or a gap.
+        for case in 0..3_usize.pow(7) {
+            let digit = |place| case / 3_usize.pow(place) % 3;
+            let extent = Extent {
+                width: digit(0) + 1,
+                height: digit(1) + 1,
+                depth: digit(2) + 1,
+            };
+            let side = |address, row_gap, slice_gap| Pitched {
+                address,
+                row_pitch: extent.width + row_gap,
+                slice_pitch: (extent.width + row_gap) * (extent.height - 1)
+                    + extent.width
+                    + slice_gap,
+            };
+            let boxes = Boxes {
+                to: side(0, digit(3), digit(4)),
+                from: side(1000, digit(5), digit(6)),
+                extent,
+            };
+            let simple = boxes.simplified().unwrap();
+            assert_eq!(pairs([simple]), pairs([boxes]), "{boxes:?}");
+            assert_eq!(
+                simple.is_one_row(),
+                pairs([boxes])
+                    .windows(2)
+                    .all(|two| two[1] == (two[0].0 + 1, two[0].1 + 1))
+            );
+            for limit in [1, 4, 19] {
+                assert_eq!(pairs(simple.parts(limit)), pairs([boxes]), "{boxes:?}");
+                assert!(
+                    simple
+                        .parts(limit)
+                        .all(|part| part.is_one_row() || part.bytes() <= limit)
+                );
+            }
+        }
+    }
+}

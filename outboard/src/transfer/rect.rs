@@ -1,0 +1,195 @@
+//! Rectangular copies. The host's side is packed in pinned memory, so that the device's side takes
+//! one call for thousands of rows. Where the plugin has no such call they go row by row.
+
+use plugin_api::{Address, DeviceFlags, Result, Services};
+
+use super::staging::Pinned;
+use super::{Boxes, Placement, Stream, was_served};
+use crate::Device;
+
+const AREA_BYTES: usize = 2 << 20;
+/// An upload is packed in parts of this size, each while the one before it is on its way.
+const PART_BYTES: usize = 256 << 10;
+/// The piece in which a copy between two devices passes through the host.
+const RELAY_BYTES: usize = 16 << 20;
+
+/// The memory in which a stream packs rows. Its first `used` bytes are in flight.
+#[derive(Default)]
+pub(super) struct Packing {
+    area: Option<Pinned>,
+    pub(super) used: usize,
+}
+
+/// How the rows of a copy to or from the host travel.
+enum Way {
+    /// In one call of the plugin, which reaches the host's memory as it is.
+    Directly,
+    /// Through this area.
+    Packed(*mut u8),
+    RowByRow,
+}
+
+impl Stream {
+    /// Queues a rectangular copy from any host memory.
+    ///
+    /// # Safety
+    /// As for [`Stream::upload`], and the device's box lies in one allocation.
+    pub unsafe fn upload_rect(&mut self, boxes: Boxes) -> Result<()> {
+        let Some(boxes) = boxes.simplified() else {
+            return Ok(());
+        };
+        // SAFETY: every row is the caller's, and a part is packed past all that is in flight.
+        unsafe {
+            match self.way(&boxes)? {
+                Way::Directly => {
+                    self.borrowing = true;
+                    self.copy_within(boxes)
+                }
+                Way::Packed(area) => {
+                    self.settle_downloads()?;
+                    boxes.parts(PART_BYTES).try_for_each(|part| {
+                        let [pack, send] = part.through(area.add(self.make_room(part.bytes())?));
+                        pack.copy_on_host();
+                        self.copy_within(send)
+                    })
+                }
+                Way::RowByRow => boxes.rows().try_for_each(|(to, from)| {
+                    self.upload(
+                        to,
+                        from as *const u8,
+                        boxes.extent.width,
+                        inside(boxes.to.address),
+                    )
+                }),
+            }
+        }
+    }
+
+    /// Queues a rectangular copy to any host memory, which is valid after the next wait. It may block.
+    ///
+    /// # Safety
+    /// As for [`Stream::download`], and the device's box lies in one allocation.
+    pub unsafe fn download_rect(&mut self, boxes: Boxes) -> Result<()> {
+        let Some(boxes) = boxes.simplified() else {
+            return Ok(());
+        };
+        // SAFETY: every row is the caller's, and a part is unpacked once it has arrived.
+        unsafe {
+            match self.way(&boxes)? {
+                Way::Directly => self.copy_within(boxes),
+                Way::Packed(area) => boxes.parts(AREA_BYTES).try_for_each(|part| {
+                    let [fetch, unpack] = part.through(area.add(self.make_room(part.bytes())?));
+                    self.copy_within(fetch).and(self.wait())?;
+                    unpack.copy_on_host();
+                    Ok(())
+                }),
+                Way::RowByRow => boxes.rows().try_for_each(|(to, from)| {
+                    self.download(
+                        to as *mut u8,
+                        from,
+                        boxes.extent.width,
+                        inside(boxes.from.address),
+                    )
+                }),
+            }
+        }
+    }
+
+    /// Queues a rectangular copy from this device to any device. Between two devices it may block.
+    ///
+    /// # Safety
+    /// Each box lies in one allocation that stays valid until a wait, and they share no byte.
+    pub unsafe fn copy_rect(&mut self, peer: &Device, boxes: Boxes) -> Result<()> {
+        let Some(boxes) = boxes.simplified() else {
+            return Ok(());
+        };
+        let width = boxes.extent.width;
+        // SAFETY: every row is the caller's, and each wait frees the relay again.
+        unsafe {
+            if peer == self.device() {
+                return self.copy_within(boxes);
+            }
+            if boxes.is_one_row() || width >= PART_BYTES {
+                return boxes
+                    .rows()
+                    .try_for_each(|(to, from)| self.copy(peer, to, from, width));
+            }
+            let (mut relay, mut onward) =
+                (vec![0; boxes.bytes().min(RELAY_BYTES)], Self::new(peer)?);
+            boxes.parts(RELAY_BYTES).try_for_each(|part| {
+                let [fetch, send] = part.through(relay.as_mut_ptr());
+                self.download_rect(fetch).and(self.wait())?;
+                onward.upload_rect(send).and(onward.wait())
+            })
+        }
+    }
+
+    fn way(&mut self, boxes: &Boxes) -> Result<Way> {
+        let device = self.device();
+        if boxes.is_one_row()
+            || boxes.extent.width >= PART_BYTES
+            || !device.has_native(Services::RECT)
+        {
+            return Ok(Way::RowByRow);
+        }
+        if device
+            .info()
+            .flags
+            .contains(DeviceFlags::UNIFIED_MEMORY | DeviceFlags::DIRECT_COPIES)
+        {
+            return Ok(Way::Directly);
+        }
+        if self.packing.area.is_none() {
+            self.packing.area = device.0.staging.take(AREA_BYTES)?;
+        }
+        Ok(self
+            .packing
+            .area
+            .as_ref()
+            .map_or(Way::RowByRow, |area| Way::Packed(area.at(0))))
+    }
+
+    /// Claims a part of the packing area, waiting if it is full, and gives its offset.
+    fn make_room(&mut self, bytes: usize) -> Result<usize> {
+        if self.packing.used + bytes > AREA_BYTES {
+            self.wait()?;
+        }
+        let offset = self.packing.used;
+        self.packing.used = (offset + bytes).next_multiple_of(64);
+        Ok(offset)
+    }
+
+    /// Copies in the largest shape that the plugin takes: the whole, slices, or rows.
+    ///
+    /// # Safety
+    /// The boxes are as the plugin's `copy_rect` demands, and stay valid until a wait.
+    unsafe fn copy_within(&mut self, boxes: Boxes) -> Result<()> {
+        let Some(boxes @ Boxes { to, from, extent }) = boxes.simplified() else {
+            return Ok(());
+        };
+        let device = self.device().clone();
+        // SAFETY: as the caller promises, for the whole and so for each part.
+        unsafe {
+            if !boxes.is_one_row() && device.has_native(Services::RECT) {
+                if was_served(self.ordered()?.copy_rect(&to, &from, &extent))? {
+                    return Ok(());
+                }
+                if extent.depth > 1 {
+                    let mut slices = boxes.parts(extent.width * extent.height);
+                    return slices.try_for_each(|slice| self.copy_within(slice));
+                }
+            }
+            boxes
+                .rows()
+                .try_for_each(|(to, from)| self.copy(&device, to, from, extent.width))
+        }
+    }
+}
+
+/// Lets the rows of one box merge where they can, with nothing between them overwritten.
+fn inside(first_row: Address) -> Placement {
+    Placement {
+        arena: first_row,
+        slack: 0,
+    }
+}
