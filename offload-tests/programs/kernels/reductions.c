@@ -70,19 +70,20 @@ CHECK(several_host_threads_reduce_at_once) {
   }
 }
 
-// The sums are scalars, since an array section here crashes clang 19's NVPTX back end.
-CHECK(nowait_reductions_overlap) {
-  static long sum0, sum1, sum2;
-  long count = amount(300, 100000, 100000);
-#pragma omp target teams distribute parallel for nowait map(tofrom : sum0) reduction(+ : sum0)
-  for (long i = 0; i < count; i++)
-    sum0 += 1;
-#pragma omp target teams distribute parallel for nowait map(tofrom : sum1) reduction(+ : sum1)
-  for (long i = 0; i < count; i++)
-    sum1 += 2;
-#pragma omp target teams distribute parallel for nowait map(tofrom : sum2) reduction(+ : sum2)
-  for (long i = 0; i < count; i++)
-    sum2 += 3;
+// Starts `regions` reductions before it waits for any.
+// The sum is a scalar with an int loop: other forms crash clang 19's NVPTX back end.
+static void expect_overlapping_reductions(int regions) {
+  int count = amount(300, 100000, 100000);
+  long sum = 0, expected = 0;
+#pragma omp target teams distribute parallel for nowait map(tofrom : sum) reduction(+ : sum)
+  for (int i = 0; i < count; i++)
+    sum += i ^ regions;
+  if (regions > 1)
+    expect_overlapping_reductions(regions - 1);
 #pragma omp taskwait
-  EXPECT(sum0 == count && sum1 == 2 * count && sum2 == 3 * count);
+  for (int i = 0; i < count; i++)
+    expected += i ^ regions;
+  EXPECT_EQ(sum, expected);
 }
+
+CHECK(nowait_reductions_overlap) { expect_overlapping_reductions(6); }
