@@ -5,6 +5,7 @@
 #![no_main]
 
 mod commands;
+mod compiler;
 mod environment;
 mod installation;
 mod inventory;

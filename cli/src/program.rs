@@ -70,6 +70,10 @@ impl Program {
         Err(fail(cause))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     fn at(file: PathBuf) -> io::Result<Self> {
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("it is not a file"));

@@ -114,6 +114,14 @@ fn compile(program: &Program, variant: &Variant) -> Result<PathBuf> {
         .flags
         .extend(program.flags.iter().map(OsString::from));
     link.extend(program.needs_libm.then(|| "-lm".into()));
+    if program.language == Language::Fortran {
+        recipe.flags.push("-cpp".into());
+        // Modules are written to the working directory otherwise.
+        recipe.flags.extend(["-J".into(), folder.clone().into()]);
+        if target == Target::Cpu {
+            link.push(toolchain::dist()?.join("lib/liboutboard_flang.a").into());
+        }
+    }
     if !program.has_image {
         recipe.flags.retain(|flag| {
             !starts_with(flag, "-fopenmp-targets=") && !starts_with(flag, "--offload-arch=")

@@ -3,6 +3,7 @@
 use crate::{cargo, files};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 struct Product {
     package: &'static str,
@@ -104,5 +105,18 @@ pub fn build() -> Result<PathBuf> {
     for (source, path) in SOURCES {
         files::copy(&root.join(source), &dist.join(path))?;
     }
+    flang_runtime(&dist)?;
     Ok(dist)
+}
+
+/// Static, and hidden, so that a device image has it within and needs nothing of ours to load.
+fn flang_runtime(dist: &Path) -> Result<()> {
+    let source = toolchain::workspace_root().join("flang-runtime/cpu_device.c");
+    let scratch = tempfile::tempdir()?;
+    let run = |command: &mut Command| toolchain::run(command.current_dir(&scratch));
+    let flags = ["-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-c"];
+    run(Command::new("cc").args(flags).arg(source))?;
+    run(Command::new("ar").args(["crsD", "library", "cpu_device.o"]))?;
+    let library = scratch.path().join("library");
+    files::copy(&library, &dist.join("lib/liboutboard_flang.a"))
 }

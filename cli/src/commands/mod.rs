@@ -3,6 +3,7 @@
 mod completions;
 mod conform;
 mod env;
+mod flags;
 mod info;
 mod man;
 mod run;
@@ -13,6 +14,7 @@ use anyhow::Result;
 pub enum Command {
     Run(run::Run),
     Env(env::Env),
+    Flags(flags::Flags),
     Info(info::Info),
     Conform(conform::Conform),
     Completions(completions::Completions),
@@ -24,6 +26,7 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(),
             Self::Env(command) => command.execute(),
+            Self::Flags(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Conform(command) => command.execute(),
             Self::Completions(command) => command.execute(),

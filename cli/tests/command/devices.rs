@@ -7,21 +7,13 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, assert_fails, stdout};
 
-/// The command under test, beside the real libraries.
-fn installed() -> Fixture {
-    let fixture = Fixture::new();
-    fs::remove_dir_all(&fixture.lib).unwrap();
-    std::os::unix::fs::symlink(toolchain::dist().unwrap().join("lib"), &fixture.lib).unwrap();
-    fixture
-}
-
 fn inventory(command: &mut Command) -> Value {
     serde_json::from_str(&stdout(command.arg("--json"))).unwrap()
 }
 
 #[test]
 fn info_lists_devices_and_pools_or_the_reason_for_none() {
-    let fixture = installed();
+    let fixture = Fixture::installed("installed");
     let info = |count| {
         let mut info = fixture.outboard(&["info", "--plugin", "host"]);
         info.env("OUTBOARD_HOST_DEVICES", count);
@@ -53,7 +45,7 @@ fn info_lists_devices_and_pools_or_the_reason_for_none() {
 
 #[test]
 fn a_bad_plugin_is_named_in_plain_text_and_stops_no_other() {
-    let fixture = installed();
+    let fixture = Fixture::installed("installed");
     let odd = "./\x1b[2J\"\n.so";
     fs::copy(
         fixture.lib.join("liboutboard_plugin_host.so"),
@@ -94,7 +86,7 @@ fn info_says_where_it_found_no_plugin() {
 
 #[test]
 fn simulated_devices_are_labelled_however_they_were_chosen() {
-    let fixture = installed();
+    let fixture = Fixture::installed("installed");
     assert!(!stdout(&mut fixture.outboard(&["info"])).contains("simulated"));
     let mut info = fixture.outboard(&["info", "--plugin=amdgpu", "--plugin=host"]);
     let plugins = &inventory(info.args(["--simulate=gfx942", "--topology=peers"]))["plugins"];
@@ -116,7 +108,7 @@ fn simulated_devices_are_labelled_however_they_were_chosen() {
 
 #[test]
 fn conform_prints_its_groups_and_fails_with_a_check() {
-    let fixture = installed();
+    let fixture = Fixture::installed("installed");
     let conform = |arguments| {
         let mut conform = fixture.outboard(arguments);
         conform.env("OUTBOARD_HOST_DEVICES", "1");

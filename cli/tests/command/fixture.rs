@@ -28,6 +28,17 @@ impl Fixture {
         Self::named("installed")
     }
 
+    /// The command under test, beside the files that ship.
+    pub fn installed(name: impl AsRef<Path>) -> Self {
+        let fixture = Self::named(name);
+        fs::remove_dir_all(&fixture.lib).unwrap();
+        for folder in ["lib", "include"] {
+            let shipped = toolchain::dist().unwrap().join(folder);
+            symlink(shipped, fixture.lib.with_file_name(folder)).unwrap();
+        }
+        fixture
+    }
+
     pub fn named(name: impl AsRef<Path>) -> Self {
         let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let folder = scratch.path().canonicalize().unwrap();

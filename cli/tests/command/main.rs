@@ -3,6 +3,7 @@
 mod devices;
 mod env;
 mod fixture;
+mod flags;
 mod linking;
 mod manual;
 mod run;

@@ -1,0 +1,173 @@
+//! `flags`, by building with what it prints.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use toolchain::llvm::Llvm::{self, V16, V19, V22};
+use toolchain::{Error, Result, conda};
+
+use crate::fixture::{Fixture, assert_fails, stdout};
+
+const C: &str = r#"
+    #include <stdio.h>
+    int main(void) {
+        int seed = 3, sum = 0;
+        #pragma omp target parallel for map(to: seed) map(tofrom: sum) reduction(+: sum)
+        for (int i = 0; i < 4; i++) sum += VALUE + i;
+        #pragma omp target map(to: seed)
+        seed = 0;
+        printf("%d %d\n", sum, seed);
+    }"#;
+const FORTRAN: &str = "
+    integer :: seed(1) = 3, total(1) = 0
+    !$omp target parallel map(to: seed) map(from: total)
+    total(1) = seed(1)*6
+    !$omp end target parallel
+    !$omp target map(to: seed)
+    seed(1) = 0
+    !$omp end target
+    print '(i0,1x,i0)', total, seed
+    end";
+/// The seed keeps its value only if the regions ran on a device.
+const ANSWER: &str = "18 3\n";
+
+/// Builds `./program` in one step or two, as a shell would, from where Outboard is installed.
+fn build(fixture: &Fixture, llvm: Llvm, source: &str, script: &str) -> Result<Command> {
+    let (compiler, file) = match source {
+        FORTRAN => (llvm.flang()?, "source.f90"),
+        _ => (llvm.bin()?.join("clang"), "source.c"),
+    };
+    std::fs::write(fixture.folder.join(file), source)?;
+    // Only one version's OpenMP packages can be installed, so the others' are elsewhere.
+    let folders = std::env::join_paths([llvm.stock_runtime()?, V19.stock_runtime()?]).unwrap();
+    let mut command = fixture.plain("sh");
+    command.args(["-ec", script]).env("LIBRARY_PATH", folders);
+    command.env("outboard", &fixture.command);
+    command.env("cc", compiler).env("source", file);
+    Ok(command)
+}
+
+fn at_once(target: &str) -> String {
+    format!(r#"$cc $source $("$outboard" flags $cc {target}) -o program"#)
+}
+
+fn in_two_steps(target: &str) -> String {
+    format!(
+        r#"$cc -c $source $("$outboard" flags --compile $cc {target})
+           $cc source.o $("$outboard" flags --link $cc {target}) -o program"#
+    )
+}
+
+fn c_with(value: &str) -> String {
+    C.replace("VALUE", value)
+}
+
+/// The program finds Outboard by itself, as the log shows.
+fn assert_runs_on_the_cpu(fixture: &Fixture) -> Result<()> {
+    let mut program = fixture.plain("./program");
+    program.env("LD_LIBRARY_PATH", libomp_alone(fixture)?);
+    assert_eq!(stdout(&mut program), ANSWER);
+    let log = program.env("OUTBOARD_LOG", "debug").output()?.stderr;
+    assert!(String::from_utf8_lossy(&log).contains("loaded plugin host"));
+    Ok(())
+}
+
+fn libomp_alone(fixture: &Fixture) -> Result<OsString> {
+    let name = "libomp.so.5";
+    std::fs::copy(V19.stock_runtime()?.join(name), fixture.folder.join(name))?;
+    Ok(fixture.folder.clone().into())
+}
+
+fn assert_runs_on_the_simulator(fixture: &Fixture) {
+    let mut run = fixture.outboard(&["run", "--simulate", "gfx942", "./program"]);
+    assert_eq!(stdout(&mut run), ANSWER);
+}
+
+fn unless_skipped(name: &str, test: impl FnOnce(&Fixture) -> Result<()>) {
+    match test(&Fixture::installed("installed")) {
+        Err(Error::Skip(why)) => eprintln!("skipped {name}: {why}"),
+        outcome => outcome.unwrap(),
+    }
+}
+
+#[test]
+fn every_compiler_builds_for_the_cpu() {
+    unless_skipped("every_compiler_builds_for_the_cpu", |fixture| {
+        let c = &*c_with("seed");
+        for (llvm, source) in [(V16, c), (V19, c), (V22, c), (V19, FORTRAN), (V22, FORTRAN)] {
+            stdout(&mut build(fixture, llvm, source, &in_two_steps("cpu"))?);
+            assert_runs_on_the_cpu(fixture)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn clang_and_flang_build_for_amd() {
+    unless_skipped("clang_and_flang_build_for_amd", |fixture| {
+        stdout(&mut build(
+            fixture,
+            V19,
+            &c_with("seed"),
+            &in_two_steps("gfx942"),
+        )?);
+        assert_runs_on_the_simulator(fixture);
+        stdout(&mut build(fixture, V19, FORTRAN, &at_once("gfx942"))?);
+        assert_runs_on_the_simulator(fixture);
+        Ok(())
+    });
+}
+
+#[test]
+fn rocm_brings_libm() {
+    unless_skipped("rocm_brings_libm", |fixture| {
+        let source = format!("#include <math.h>\n{}", c_with("lround(cbrt(seed * 9))"));
+        let bitcode = conda::rocm_device_libs()?;
+        let rocm = bitcode.ancestors().nth(3).unwrap();
+        let mut command = build(fixture, V19, &source, &(at_once("gfx942") + " -lm"))?;
+        stdout(command.env("ROCM_PATH", rocm));
+        assert_runs_on_the_simulator(fixture);
+        Ok(())
+    });
+}
+
+#[test]
+fn clang_builds_a_cubin_for_nvidia() {
+    unless_skipped("clang_builds_a_cubin_for_nvidia", |fixture| {
+        let mut command = build(fixture, V19, &c_with("seed"), &in_two_steps("sm_90"))?;
+        stdout(command.env("CUDA_PATH", conda::cuda_12()?));
+        // With only the host plugin, the runtime says what the program's image is for.
+        let mut run = fixture.outboard(&["run", "--plugin", "host", "./program"]);
+        let output = run.env("OMP_TARGET_OFFLOAD", "mandatory").output()?;
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains("sm_90"), "{message}");
+        Ok(())
+    });
+}
+
+#[test]
+fn an_awkward_path_is_quoted_for_eval() {
+    unless_skipped("an_awkward_path_is_quoted_for_eval", |_| {
+        let fixture = Fixture::installed(Path::new("it's $here, a=b"));
+        let script = r#"eval "$cc $source $("$outboard" flags $cc cpu) -o program""#;
+        stdout(&mut build(&fixture, V19, FORTRAN, script)?);
+        assert_runs_on_the_cpu(&fixture)
+    });
+}
+
+#[test]
+fn what_cannot_work_is_refused() {
+    let fixture = Fixture::new();
+    let refused = |banner: &str, target, status, cause| {
+        fixture.script("compiler", &format!("#!/bin/sh\necho {banner}"));
+        let mut command = fixture.outboard(&["flags", "./compiler", target]);
+        assert_fails(&mut command, status, cause);
+    };
+    refused("gcc 12.2.0", "cpu", 1, "neither clang nor flang");
+    refused("clang version 15.0.7", "cpu", 1, "use clang 16 to 22");
+    refused("flang version 20.1.0", "cpu", 1, "use flang 19 or 22");
+    refused("flang version 22.1.0", "sm_90", 1, "for flang");
+    refused("clang version 22.1.0", "gfx942", 1, "is not installed");
+    refused("clang version 19.1.7", "gfx942;ls", 2, "expected cpu");
+}
