@@ -19,14 +19,7 @@ pub(crate) struct Entry {
     pub(crate) name: *const c_char,
     /// 0 for a kernel.
     pub(crate) bytes: usize,
-    flags: i32,
-    _reserved: i32,
-}
-
-impl Entry {
-    pub(crate) fn is_constructor_or_destructor(&self) -> bool {
-        self.flags & (2 | 4) != 0
-    }
+    _flags: u64,
 }
 
 #[repr(C)]

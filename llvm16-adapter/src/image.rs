@@ -52,7 +52,7 @@ pub(crate) unsafe fn load(device: &Device, image: &Image) -> Outcome<Vec<Entry>>
         let name = unsafe { CStr::from_ptr(entry.name) };
         translated.address = match entry.bytes {
             0 => {
-                let kernel = Kernel::find(device, &module, &entry, name, &team_turn)?;
+                let kernel = Kernel::find(device, &module, name, &team_turn)?;
                 Box::into_raw(Box::new(kernel)) as usize
             }
             // SAFETY: the entry describes a variable of the program.
@@ -90,19 +90,19 @@ impl Kernel {
     fn find(
         device: &Device,
         module: &Module,
-        entry: &Entry,
         name: &CStr,
         team_turn: &Arc<Mutex<()>>,
     ) -> Outcome<Self> {
         let handle = module.kernel(name.to_bytes())?;
         let recorded = find_global(module, &[name.to_bytes(), b"_exec_mode"].concat())?;
-        let mode = match recorded.filter(|_| !entry.is_constructor_or_destructor()) {
+        let mode = match recorded {
             Some(global) => {
                 let mut byte = 0;
                 // SAFETY: the global is one byte.
                 unsafe { device.read(&raw mut byte, global.address, 1) }?;
                 read_mode(byte)?
             }
+            // A constructor or destructor, which LLVM launches on one thread.
             None => Mode::Bare,
         };
         let most_threads = handle.info().max_block_threads;
