@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use plugin_api::{Error, Result};
 
 use crate::driver::{Driver, Gpu, Signal};
@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub alarm: Arc<Alarm>,
     /// The error that the device's fault became. The lock is held while its work is stopped.
     pub failure: Mutex<Option<Error>>,
+    /// Is read while a callback runs or a word is touched, so that a fault can wait for those.
+    pub host_steps: RwLock<()>,
     /// The stack of kernels whose need is not known at compile time, if the caller chose one.
     pub stack_bytes: Option<u32>,
     signals: Ring<Signal>,
@@ -38,6 +40,7 @@ impl Context {
             staging: Blocks::new(&system.driver, &gpu.pools.host),
             alarm: Arc::new(Alarm::new(gpu.agent, context.clone())),
             failure: Mutex::default(),
+            host_steps: RwLock::default(),
             stack_bytes,
             signals: Ring::default(),
             timelines: Mutex::default(),

@@ -18,4 +18,4 @@ mod ring;
 #[doc(hidden)]
 pub use plugin::Amdgpu;
 
-plugin_api::export_plugin!(Amdgpu, timestamps);
+plugin_api::export_plugin!(Amdgpu, timestamps, ordering, scheduling);

@@ -20,4 +20,4 @@ mod startup;
 #[doc(hidden)]
 pub use plugin::Cuda;
 
-plugin_api::export_plugin!(Cuda, timestamps);
+plugin_api::export_plugin!(Cuda, timestamps, ordering, scheduling);

@@ -25,7 +25,9 @@ pub struct Module {
 }
 
 pub struct Kernel {
-    handle: CUfunction,
+    pub(crate) handle: CUfunction,
+    /// Empty if the driver cannot say.
+    pub(crate) argument_offsets: Vec<usize>,
     name: String,
     pub(crate) id: KernelName,
     pub(crate) may_print: bool,
@@ -88,12 +90,14 @@ impl Module {
         info.static_shared_bytes = get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         info.private_bytes = get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?;
         info.registers = get(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
-        info.argument_bytes = argument_bytes(cu, handle)?;
+        let argument_offsets;
+        (argument_offsets, info.argument_bytes) = argument_layout(cu, handle)?;
         let gpu = self.context.gpu;
         let block_shared = gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         let name = name.to_bytes().escape_ascii().to_string();
         let kernel = Kernel {
             handle,
+            argument_offsets,
             id: self.context.kernels.name(name.clone()),
             name,
             may_print: self.symbols.as_ref().is_none_or(|symbols| symbols.prints),
@@ -125,17 +129,20 @@ impl Module {
     }
 }
 
-/// Where the last parameter ends, or zero if the driver cannot say.
-fn argument_bytes(cu: &Driver, function: CUfunction) -> Call<u32> {
-    let (mut index, mut end) = (0, 0);
+/// Where each parameter starts and where the last ends, which is zero if the driver cannot say.
+fn argument_layout(cu: &Driver, function: CUfunction) -> Call<(Vec<usize>, u32)> {
+    let (mut offsets, mut end) = (Vec::new(), 0);
     loop {
         let (mut offset, mut bytes) = (0, 0);
         // SAFETY: the function is live, and the call only writes its outputs.
-        match unsafe { cu.cuFuncGetParamInfo(function, index, &mut offset, &mut bytes) } {
-            Ok(()) => (index, end) = (index + 1, (offset + bytes) as u32),
+        match unsafe { cu.cuFuncGetParamInfo(function, offsets.len(), &mut offset, &mut bytes) } {
+            Ok(()) => {
+                offsets.push(offset);
+                end = (offset + bytes) as u32;
+            }
             Err(failure) => {
                 return match failure.status {
-                    CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(end),
+                    CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok((offsets, end)),
                     _ => Err(failure),
                 };
             }
@@ -182,9 +189,7 @@ impl Kernel {
     #[inline]
     pub(crate) unsafe fn launch(&self, cu: &Driver, on: CUstream, launch: &Launch<'_>) -> Call {
         let shared = launch.dynamic_shared_bytes;
-        if shared > self.shared_allowed.load(Ordering::Acquire) {
-            self.allow_all_shared_memory(cu)?;
-        }
+        self.allow_shared_memory(cu, shared)?;
         let bytes = launch.arguments.len();
         let mut buffer = [
             CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT,
@@ -202,6 +207,14 @@ impl Kernel {
         let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
         // SAFETY: the driver copies the arguments before it returns.
         unsafe { cu.cuLaunchKernel(self.handle, gx, gy, gz, bx, by, bz, shared, on, none, extra) }
+    }
+
+    #[inline]
+    pub(crate) fn allow_shared_memory(&self, cu: &Driver, dynamic_bytes: u32) -> Call {
+        if dynamic_bytes > self.shared_allowed.load(Ordering::Acquire) {
+            self.allow_all_shared_memory(cu)?;
+        }
+        Ok(())
     }
 
     /// Going straight to the most means that threads which race here agree.

@@ -142,7 +142,7 @@ impl Gpu {
                 info.flags = info.flags | flag;
             }
         }
-        info.services = info.services | plugin_api::Services::TIMESTAMPS;
+        info.services = info.services | self.queue_services()?;
         let get = |which| self.attribute(which);
         info.compute_units = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         info.threads_per_unit = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
@@ -161,6 +161,20 @@ impl Gpu {
         ];
         info.max_threads_per_dimension = u64::from(info.max_grid[0]) * u64::from(info.max_block[0]);
         Ok(info)
+    }
+
+    fn queue_services(self) -> Call<plugin_api::Services> {
+        use plugin_api::Services;
+        // SAFETY: it only writes the output.
+        let version = output(|version| unsafe { self.driver.cuDriverGetVersion(version) })?;
+        let has =
+            |since, which| -> Call<bool> { Ok(version >= since && self.attribute(which)? != 0) };
+        Ok(
+            Services::CALLBACKS | Services::TIMESTAMPS | Services::QUEUE_OPTIONS
+| Services::VALUES.when(has(12_000, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS)?)
+// Before 12.4 the driver does not say where a kernel's arguments lie.
+| Services::COOPERATIVE.when(has(12_040, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)?),
+        )
     }
 
     /// The UUID as `nvidia-smi` and `CUDA_VISIBLE_DEVICES` write it.

@@ -39,9 +39,15 @@ pub(crate) struct Stream {
 
 impl Queue {
     pub(crate) fn create(context: &Arc<Context>, cu: &Driver) -> Call<Self> {
+        // SAFETY: it only writes the output.
+        let handle = output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_NON_BLOCKING) })?;
+        Ok(Self::around(context, handle))
+    }
+
+    /// Takes over a new stream.
+    pub(crate) fn around(context: &Arc<Context>, handle: CUstream) -> Self {
         let stream = Stream {
-            // SAFETY: it only writes the output.
-            handle: output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_NON_BLOCKING) })?,
+            handle,
             launches: context.kernels.track_queue(),
             busy: false,
             may_have_printed: false,
@@ -50,17 +56,37 @@ impl Queue {
             peers: Vec::new(),
         };
         let context = context.clone();
-        Ok(Self {
+        Self {
             context,
             stream,
             intervals: Intervals::default(),
-        })
+        }
     }
 
     #[inline]
-    fn enqueue(&mut self, calls: impl FnOnce(&Driver, &mut Stream) -> Call) -> Result<()> {
+    pub(crate) fn enqueue(
+        &mut self,
+        calls: impl FnOnce(&Driver, &mut Stream) -> Call,
+    ) -> Result<()> {
         self.stream.busy = true;
         self.context.run(|cu| calls(cu, &mut self.stream))
+    }
+
+    /// Has `call` launch a kernel on the stream, and remembers that it may be running.
+    #[inline]
+    pub(crate) fn enqueue_kernel(
+        &mut self,
+        kernel: &Kernel,
+        launch: &Launch<'_>,
+        call: impl FnOnce(&Driver, CUstream) -> Call,
+    ) -> Result<()> {
+        let launched = self.enqueue(|cu, stream| {
+            call(cu, stream.handle)?;
+            stream.launches.push(kernel.id);
+            stream.may_have_printed |= kernel.may_print;
+            Ok(())
+        });
+        launched.map_err(|error| error.context(kernel.describe(launch)))
     }
 
     /// Asks `check` whether the work is complete, unless there is none.
@@ -199,14 +225,10 @@ impl plugin_api::Queue<Device> for Queue {
     }
 
     unsafe fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
-        let launched = self.enqueue(|cu, stream| {
-            // SAFETY: the caller vouches for the kernel and its arguments.
-            unsafe { kernel.launch(cu, stream.handle, launch) }?;
-            stream.launches.push(kernel.id);
-            stream.may_have_printed |= kernel.may_print;
-            Ok(())
-        });
-        launched.map_err(|error| error.context(kernel.describe(launch)))
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        self.enqueue_kernel(kernel, launch, |cu, on| unsafe {
+            kernel.launch(cu, on, launch)
+        })
     }
 
     fn record_event(&mut self, event: &Event) -> Result<()> {

@@ -22,7 +22,7 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-plugin_api::export_plugin!(device::HostPlugin, timestamps);
+plugin_api::export_plugin!(device::HostPlugin, timestamps, ordering, scheduling);
 
 /// No lock here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

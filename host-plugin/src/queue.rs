@@ -53,7 +53,7 @@ impl HostQueue {
     /// # Safety
     /// As for `run_or_defer`.
     #[inline(never)]
-    unsafe fn defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
+    pub unsafe fn defer(&mut self, work: Work, arguments: &[Argument]) -> Result<()> {
         let worker = match &mut self.worker {
             Some(worker) if worker.is_alive() => worker,
             slot => {

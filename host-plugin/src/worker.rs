@@ -1,9 +1,12 @@
 //! A queue's own thread, and the work that it does in order.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
+use plugin_api::abi::{Callback, Condition};
 use plugin_api::{Address, Code, Error, Result};
+use plugin_support::Backoff;
 
 use crate::counter::Counter;
 use crate::kernel::{Argument, Kernel};
@@ -22,6 +25,10 @@ pub enum Work {
     Await(Point),
     /// Notes the time.
     Stamp(Stamp),
+    /// With the address of its data.
+    Callback(Callback, usize),
+    Store(Address, u64),
+    AwaitValue(Address, Condition),
 }
 
 impl Work {
@@ -42,6 +49,22 @@ impl Work {
             Self::Launch(kernel) => unsafe { kernel.call(arguments) },
             Self::Await(point) => point.line.completed.wait_for(point.steps),
             Self::Stamp(stamp) => stamp.store(plugin_support::now_ns(), Relaxed),
+            // SAFETY: the callback is sound for its data.
+            Self::Callback(callback, data) => unsafe { callback(data as *mut _) },
+            // SAFETY: the word is valid and aligned.
+            Self::Store(word, value) => {
+                unsafe { AtomicU64::from_ptr(word as *mut u64) }.store(value, Release)
+            }
+            Self::AwaitValue(word, condition) => {
+                // SAFETY: the word is valid and aligned.
+                let (word, mut backoff) = (
+                    unsafe { AtomicU64::from_ptr(word as *mut u64) },
+                    Backoff::start(),
+                );
+                while condition.holds(word.load(Acquire)) == Some(false) {
+                    backoff.pause();
+                }
+            }
         }
     }
 }

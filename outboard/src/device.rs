@@ -81,6 +81,7 @@ impl Device {
         // SAFETY: as the caller promises.
         let load = || unsafe { raw::Module::load(&self.0.raw, image, imports) };
         let module = Module(self.0.heap.with_room(load)?);
+        crate::services::Server::attach(self, &module)?;
         prepare(&module)?;
         // SAFETY: as the caller promises, and this is the only start.
         unsafe { module.0.start() }?;

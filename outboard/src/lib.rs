@@ -8,7 +8,10 @@
 //! [`Device::support`] says which optional [`Services`] a device has: [fills](Queue::fill),
 //! [rectangular](Queue::copy_rect) and [file](Queue::load_from_file) transfers,
 //! [managed](Buffer::advise) and [virtual](Reservation) memory, [sharing](Share) with other
-//! processes, and [pointer info](Device::pointer_info).
+//! processes, and [pointer info](Device::pointer_info). Queues have [callbacks](Queue::callback),
+//! [values](Queue::await_value), [timestamps](Queue::set_timing), [options](Device::create_queue_with),
+//! and [cooperative](Queue::launch_cooperative) and [independent](Queue::launch_independent)
+//! launches. Kernels can [call the host](register_host_function).
 //!
 //! ```no_run
 //! use outboard::{DeviceOptions, MemoryKind, Plugin};
@@ -44,6 +47,8 @@ pub use device::Device;
 pub use memory::{Buffer, Pin};
 pub use module::{Kernel, Module};
 pub use plugin::Plugin;
+pub use plugin_api::abi::{Comparison, Condition, Priority};
+pub use plugin_api::services::QueueOptions;
 pub use plugin_api::{
     Access, Address, Code, DeviceFlags, DeviceInfo, DeviceKind, DeviceOptions, Error, Extent,
     Global, Import, KernelInfo, Launch, LaunchFlags, Location, MemoryKind, PoolInfo, Result,
@@ -51,16 +56,16 @@ pub use plugin_api::{
 };
 pub use queue::{Event, Queue};
 pub use services::{
-    Advice, Answer, Layout, Physical, PointerInfo, Question, Reservation, Share, ShareHandle,
-    Support,
+    Advice, Answer, Layout, Operation, Physical, PointerInfo, Question, Reservation, Share,
+    ShareHandle, Support, Timing, Use, register_host_function,
 };
-pub use services::{Operation, Timing};
 
 /// What Outboard's own runtime and command build on. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::memory::{Heap, Lease, parse_bytes};
     pub use crate::search::{locate, own_file, plugin_folders, plugin_paths};
+    pub use crate::services::call_host_function;
     pub use crate::transfer::{Boxes, Placement, Stream, remember_affinity};
     pub use plugin_api::Pitched;
 }

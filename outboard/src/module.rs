@@ -35,6 +35,18 @@ impl Kernel {
 
     /// Refuses a launch that the device or this kernel cannot take.
     pub(crate) fn check(&self, device: &DeviceInfo, launch: &Launch<'_>) -> Result<()> {
+        self.check_geometry(device, launch)?;
+        let (given, wanted) = (launch.arguments.len(), self.info().argument_bytes);
+        if given < wanted as usize {
+            return Err(invalid(format!(
+                "the kernel takes {wanted} bytes of arguments, but got {given}"
+            )));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn check_geometry(&self, device: &DeviceInfo, launch: &Launch<'_>) -> Result<()> {
         let Launch { grid, block, .. } = *launch;
         for axis in 0..3 {
             let threads = u64::from(grid[axis]) * u64::from(block[axis]);
@@ -74,12 +86,6 @@ impl Kernel {
             return Err(invalid(format!(
                 "{shared} bytes of dynamic shared memory and {} of static are over the device's {}",
                 info.static_shared_bytes, device.max_shared_bytes
-            )));
-        }
-        if launch.arguments.len() < info.argument_bytes as usize {
-            let (given, wanted) = (launch.arguments.len(), info.argument_bytes);
-            return Err(invalid(format!(
-                "the kernel takes {wanted} bytes of arguments, but got {given}"
             )));
         }
         Ok(())

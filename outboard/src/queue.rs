@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use plugin_api::{Address, Launch, Result};
 
+use crate::services::{Group, Watcher};
 use crate::transfer::{Placement, Stream};
 use crate::{Buffer, Device, Kernel, invalid, raw};
 
@@ -13,6 +14,9 @@ use crate::{Buffer, Device, Kernel, invalid, raw};
 pub struct Queue {
     // Declared first, so that the work has drained before what it uses is let go.
     pub(crate) stream: Stream,
+    pub(crate) group: Group,
+    pub(crate) watcher: Option<Watcher>,
+    pub(crate) has_options: bool,
     in_flight: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -23,6 +27,9 @@ impl Queue {
     pub(crate) fn new(stream: Stream) -> Self {
         Self {
             stream,
+            group: Group::default(),
+            watcher: None,
+            has_options: false,
             in_flight: Vec::new(),
         }
     }
@@ -167,7 +174,7 @@ impl Queue {
         Ok(address)
     }
 
-    fn hold<T: Any + Send + Sync>(&mut self, value: &Arc<T>) {
+    pub(crate) fn hold<T: Any + Send + Sync>(&mut self, value: &Arc<T>) {
         // A loop over a few objects must not grow the list without end.
         const RECENT: usize = 16;
         let same = |held: &Arc<dyn Any + Send + Sync>| {

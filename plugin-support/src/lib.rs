@@ -8,4 +8,4 @@ mod wait;
 
 pub use clock::{Anchor, now_ns};
 pub use pins::{Piece, PinDriver, PinTable};
-pub use wait::spin_then_block;
+pub use wait::{Backoff, spin_then_block};

@@ -29,6 +29,26 @@ pub fn spin_then_block<E>(
     Ok(())
 }
 
+/// Paces polls of something that cannot wake anybody, such as a word that a GPU writes.
+pub struct Backoff(Instant);
+
+impl Backoff {
+    const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+    #[must_use]
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    /// Gives way at first, and then naps for a tenth of the time so far.
+    pub fn pause(&mut self) {
+        match self.0.elapsed() {
+            waited if waited < YIELD_AFTER => std::thread::yield_now(),
+            waited => std::thread::sleep((waited / 10).min(Self::LONGEST_NAP)),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

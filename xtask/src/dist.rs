@@ -73,6 +73,10 @@ const SOURCES: &[(&str, &str)] = &[
         "plugin-api/include/outboard_plugin.h",
         "include/outboard_plugin.h",
     ),
+    (
+        "outboard/include/outboard_device.h",
+        "include/outboard_device.h",
+    ),
     ("LICENSE-APACHE", "LICENSE-APACHE"),
     ("LICENSE-MIT", "LICENSE-MIT"),
 ];

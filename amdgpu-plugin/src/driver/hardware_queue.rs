@@ -84,7 +84,12 @@ unsafe impl Send for HardwareQueue {}
 unsafe impl Sync for HardwareQueue {}
 
 impl HardwareQueue {
-    pub fn new(driver: &Arc<Driver>, gpu: &Gpu, alarm: &Arc<Alarm>) -> Result<Self> {
+    pub fn new(
+        driver: &Arc<Driver>,
+        gpu: &Gpu,
+        alarm: &Arc<Alarm>,
+        kind: hsa_queue_type_t,
+    ) -> Result<Self> {
         unsafe extern "C" fn on_error(
             status: hsa_status_t,
             queue: *mut hsa_queue_t,
@@ -104,7 +109,7 @@ impl HardwareQueue {
             (driver.hsa.hsa_queue_create)(
                 gpu.agent,
                 packets,
-                HSA_QUEUE_TYPE_MULTI,
+                kind,
                 Some(on_error),
                 data,
                 any_size,
@@ -136,6 +141,21 @@ impl HardwareQueue {
                 .cast::<[u32; 2]>()
                 .read()
         }
+    }
+
+    /// Sets its priority, and its compute units unless the mask is empty.
+    pub fn configure(&self, priority: hsa_amd_queue_priority_t, mask: &[u32]) -> Result<()> {
+        let (driver, bits) = (&self.driver, 32 * mask.len() as u32);
+        // SAFETY: the queue is live.
+        let status = unsafe { (driver.hsa.hsa_amd_queue_set_priority)(self.raw, priority) };
+        driver.check(status, "cannot set a queue's priority")?;
+        if mask.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the queue is live, and the mask has that many bits.
+        let status =
+            unsafe { (driver.hsa.hsa_amd_queue_cu_set_mask)(self.raw, bits, mask.as_ptr()) };
+        driver.check(status, "cannot set a queue's compute units")
     }
 
     /// Has the GPU note, from now on, when each packet runs.

@@ -8,7 +8,7 @@ use plugin_api::Result;
 
 use super::Driver;
 
-/// Is 1 while its operation runs and 0 afterwards. A copy that fails makes it negative.
+/// Counts its unfinished operations, usually one. A copy that fails makes it negative.
 pub(crate) struct Signal {
     pub handle: hsa_signal_t,
     driver: Arc<Driver>,
@@ -28,6 +28,12 @@ impl Signal {
     pub fn arm(&self) {
         // SAFETY: the signal is live.
         unsafe { (self.driver.hsa.hsa_signal_silent_store_relaxed)(self.handle, 1) }
+    }
+
+    /// Makes it also wait for another operation. Nothing depends on it yet.
+    pub fn arm_once_more(&self) {
+        // SAFETY: the signal is live.
+        unsafe { (self.driver.hsa.hsa_signal_add_relaxed)(self.handle, 1) }
     }
 
     /// Completes the operation from the host, and wakes all that wait for it.

@@ -18,6 +18,8 @@ pub(crate) struct Gpu {
     pub profile: hsa_profile_t,
     pub pools: Pools,
     pub max_queues: u32,
+    /// The compute units that a cooperative kernel gets.
+    pub cooperative_units: u32,
     pub max_queue_packets: u32,
 }
 
@@ -97,7 +99,8 @@ impl Agent<'_> {
         let mut info = self.limits()?;
         info.flags = self.flags(target, profile)?;
         info.memory_bytes = pools.device.bytes as u64;
-        info.services = info.services | plugin_api::Services::TIMESTAMPS;
+        info.services = info.services | self.queue_services()?;
+        let cooperative_units = self.newer(HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT)?;
         info.max_shared_bytes = pools.lds_bytes;
         info.architecture.set_text(&target.to_string());
         info.uid.set_text(&self.uid()?);
@@ -108,6 +111,7 @@ impl Agent<'_> {
             });
         Ok(Gpu {
             agent: self.handle,
+            cooperative_units: cooperative_units.unwrap_or(info.compute_units),
             info,
             targets,
             profile,
@@ -115,6 +119,17 @@ impl Agent<'_> {
             max_queues: self.get(HSA_AGENT_INFO_QUEUES_MAX)?,
             max_queue_packets: self.get(HSA_AGENT_INFO_QUEUE_MAX_SIZE)?,
         })
+    }
+
+    fn queue_services(&self) -> Result<plugin_api::Services> {
+        use plugin_api::Services;
+        let cooperative = self.newer::<u8>(HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES)?;
+        Ok(Services::CALLBACKS
+            | Services::VALUES
+            | Services::TIMESTAMPS
+            | Services::QUEUE_OPTIONS
+            | Services::INDEPENDENT
+            | Services::COOPERATIVE.when(cooperative == Some(1)))
     }
 
     fn targets(&self) -> Result<Vec<TargetId>> {

@@ -46,6 +46,7 @@ impl Context {
             self.scheduler.halt();
             error
         });
+        drop(self.host_steps.write());
         let stopped = cause.stopped_gpu() == Some(self.gpu.agent);
         drain(
             &timelines,

@@ -25,6 +25,16 @@ const MAX_IN_FLIGHT: u64 = 8192;
 #[derive(Clone, Copy)]
 pub(super) struct End(pub hsa_agent_t, pub Address);
 
+/// How a packet runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    InTurn,
+    /// Without waiting for the kernel before it, if it can follow that into its hardware queue.
+    Beside,
+    /// On the GPU's one cooperative queue, and alone there.
+    Cooperative,
+}
+
 impl Queue {
     /// # Safety
     /// The kernel is sound for these arguments, and all that it uses stays valid.
@@ -32,6 +42,7 @@ impl Queue {
         &mut self,
         kernel: &Kernel,
         launch: &Launch<'_>,
+        manner: Manner,
     ) -> Result<()> {
         let mut dispatch = kernel.dispatch(&self.context.gpu, launch)?;
         let block = self.context.kernargs.lend(kernel.kernarg_bytes)?;
@@ -57,14 +68,14 @@ impl Queue {
             (Packet::dispatch(dispatch), work)
         };
         // SAFETY: the operation holds the arguments, and the caller vouches for the rest.
-        unsafe { self.enqueue_packet(held, build) }
+        unsafe { self.enqueue_packet(held, manner, build) }
     }
 
     /// Gives the awaited events, and any foreign packets, an operation that stands for them.
     pub(super) fn enqueue_marker(&mut self) -> Result<()> {
         // SAFETY: a marker names nothing but its signal.
         unsafe {
-            self.enqueue_packet(Held::default(), |_, signal| {
+            self.enqueue_packet(Held::default(), Manner::InTurn, |_, signal| {
                 (Packet::marker(signal), Work::Marker)
             })
         }
@@ -75,11 +86,24 @@ impl Queue {
     unsafe fn enqueue_packet(
         &mut self,
         held: Held,
+        manner: Manner,
         build: impl FnOnce(&HardwareQueue, hsa_signal_t) -> (Packet, Work),
     ) -> Result<()> {
-        let signal = self.begin()?;
+        let mut signal = self.begin()?;
         let mut points = self.predecessors();
-        let Placement { queue, in_line } = self.place(&points)?;
+        let Placement { queue, in_line } = self.place(manner, &points)?;
+        // Kernels that run together count down one signal, so they still finish in order.
+        let beside = (manner == Manner::Beside && in_line)
+            .then(|| self.last.signal())
+            .flatten();
+        let waits_for_earlier = match beside {
+            Some(shared) => {
+                signal = shared;
+                signal.arm_once_more();
+                false
+            }
+            None => in_line || self.exposed.is_some() || manner == Manner::Cooperative,
+        };
         if self.intervals.open.is_some() {
             queue.keep_times();
         }
@@ -93,7 +117,7 @@ impl Queue {
             .map(Packet::barrier)
             .collect();
         let (packet, work) = build(&queue, signal.handle);
-        packets.push(if in_line || self.exposed.is_some() {
+        packets.push(if waits_for_earlier {
             packet.after_all_earlier()
         } else {
             packet
@@ -111,16 +135,22 @@ impl Queue {
         );
         // SAFETY: the operation holds the signals, and the caller vouches for the rest.
         let end = unsafe { queue.publish(&packets) };
-        if let (Some(exposed), Some(end)) = (&mut self.exposed, end) {
+        if let (Some(exposed), Some(end)) = (&mut self.exposed, end)
+            && manner != Manner::Cooperative
+        {
             exposed.ours_until = end;
         }
         self.context.healthy()
     }
 
-    fn place(&self, after: &Points) -> Result<Placement> {
-        if let Some(exposed) = &self.exposed {
+    fn place(&self, manner: Manner, after: &Points) -> Result<Placement> {
+        let fixed = match manner {
+            Manner::Cooperative => Some(self.context.scheduler.cooperative(&self.context)?),
+            _ => self.own.clone(),
+        };
+        if let Some(queue) = fixed {
             return Ok(Placement {
-                queue: exposed.queue.clone(),
+                queue,
                 in_line: false,
             });
         }
@@ -210,7 +240,7 @@ impl Queue {
     }
 
     /// Makes room for one more operation, and gives its signal.
-    fn begin(&self) -> Result<Arc<Signal>> {
+    pub(super) fn begin(&self) -> Result<Arc<Signal>> {
         self.context.healthy()?;
         let retired = self.last.timeline.retired();
         let in_flight = self.last.number - retired;
@@ -226,12 +256,12 @@ impl Queue {
     }
 
     /// All that the next operation must wait for, and that is not known to have finished.
-    fn predecessors(&self) -> Points {
+    pub(super) fn predecessors(&self) -> Points {
         let all = std::iter::once(&self.last).chain(&self.awaited);
         all.filter(|point| !point.is_retired()).cloned().collect()
     }
 
-    fn commit(&mut self, unit: Unit, operation: Operation) {
+    pub(super) fn commit(&mut self, unit: Unit, operation: Operation) {
         if let Some(interval) = &mut self.intervals.open {
             interval.extend_to(&operation);
         }

@@ -6,8 +6,10 @@
 mod engines;
 mod enqueue;
 mod event;
+mod host_steps;
 mod intervals;
 mod scheduler;
+mod scheduling;
 mod timeline;
 mod transfer;
 
@@ -25,6 +27,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::driver::HardwareQueue;
 use crate::kernel::Kernel;
+use enqueue::Manner;
 use timeline::{Point, Points, include};
 
 pub struct Queue {
@@ -34,6 +37,10 @@ pub struct Queue {
     /// Points of other queues that the next operation must wait for, one for each queue.
     awaited: Points,
     exposed: Option<Exposed>,
+    /// The hardware queue of a queue with options, or of an exposed one. All packets go there.
+    own: Option<Arc<HardwareQueue>>,
+    is_masked: bool,
+    host_thread: Option<host_steps::HostThread>,
     intervals: intervals::Intervals,
     context: Arc<Context>,
 }
@@ -47,7 +54,7 @@ enum Unit {
     OtherEngine,
 }
 
-/// The hardware queue that `native` gave out. All packets go there from then on.
+/// The hardware queue that `native` gave out.
 struct Exposed {
     queue: Arc<HardwareQueue>,
     /// The write index after our last packet. Any packet beyond it is another library's.
@@ -64,6 +71,9 @@ impl Queue {
             last_went_to: Unit::Engine,
             awaited: Points::new(),
             exposed: None,
+            own: None,
+            is_masked: false,
+            host_thread: None,
             intervals: Default::default(),
             context: context.clone(),
         }
@@ -80,10 +90,11 @@ impl Queue {
     }
 
     fn expose(&mut self) -> Result<*mut c_void> {
-        let queue = match &self.exposed {
-            Some(exposed) => exposed.queue.clone(),
+        let queue = match &self.own {
+            Some(own) => own.clone(),
             None => self.context.scheduler.dedicate(&self.context)?,
         };
+        self.own = Some(queue.clone());
         let raw = queue.raw();
         self.exposed.get_or_insert(Exposed {
             queue,
@@ -139,7 +150,7 @@ impl plugin_api::Queue<Device> for Queue {
 
     unsafe fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { self.enqueue_kernel(kernel, launch) }
+        unsafe { self.enqueue_kernel(kernel, launch, Manner::InTurn) }
     }
 
     fn record_event(&mut self, event: &Event) -> Result<()> {
@@ -189,5 +200,8 @@ impl Drop for Queue {
         // The work may be known complete only through another queue, and so not be retired yet.
         // Any fault has been reported already, or will be by the device's next call.
         _ = self.last.wait(&self.context);
+        if let Some(thread) = self.host_thread.take() {
+            thread.finish();
+        }
     }
 }

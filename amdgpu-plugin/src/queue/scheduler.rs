@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
+use hsa_sys::{HSA_QUEUE_TYPE_COOPERATIVE, HSA_QUEUE_TYPE_MULTI, hsa_queue_type_t};
 use parking_lot::Mutex;
 use plugin_api::{Code, Error, Result};
 
@@ -59,6 +60,7 @@ struct State {
     max_lanes: usize,
     /// Hardware queues that a single queue owns.
     dedicated: Vec<Weak<HardwareQueue>>,
+    cooperative: Option<Arc<HardwareQueue>>,
 }
 
 pub(crate) struct Scheduler(Mutex<State>);
@@ -70,6 +72,7 @@ impl Scheduler {
             lanes: Vec::new(),
             max_lanes,
             dedicated: Vec::new(),
+            cooperative: None,
         }))
     }
 
@@ -99,16 +102,27 @@ impl Scheduler {
     /// A hardware queue outside the lanes.
     pub(super) fn dedicate(&self, context: &Context) -> Result<Arc<HardwareQueue>> {
         let mut state = self.0.lock();
-        let queue = create(context)?;
+        let queue = create(context, HSA_QUEUE_TYPE_MULTI)?;
         state.dedicated.retain(|queue| queue.strong_count() > 0);
         state.dedicated.push(Arc::downgrade(&queue));
         Ok(queue)
+    }
+
+    /// The GPU's cooperative queue, which ROCr shares among all who ask for one.
+    pub(super) fn cooperative(&self, context: &Context) -> Result<Arc<HardwareQueue>> {
+        Ok(match &mut self.0.lock().cooperative {
+            Some(queue) => queue.clone(),
+            none => none
+                .insert(create(context, HSA_QUEUE_TYPE_COOPERATIVE)?)
+                .clone(),
+        })
     }
 
     /// Kills every kernel, after a fault.
     pub fn halt(&self) {
         let state = self.0.lock();
         state.lanes.iter().for_each(|lane| lane.queue.halt());
+        state.cooperative.iter().for_each(|queue| queue.halt());
         state
             .dedicated
             .iter()
@@ -138,7 +152,7 @@ impl State {
             return Ok(index);
         }
         if lanes.len() < self.max_lanes {
-            match create(context) {
+            match create(context, HSA_QUEUE_TYPE_MULTI) {
                 Ok(queue) => {
                     lanes.push(Lane {
                         queue,
@@ -165,9 +179,9 @@ impl State {
 }
 
 /// Called under the scheduler's lock, so that `halt` misses no hardware queue.
-fn create(context: &Context) -> Result<Arc<HardwareQueue>> {
+fn create(context: &Context, kind: hsa_queue_type_t) -> Result<Arc<HardwareQueue>> {
     if context.alarm.is_raised() {
         return Err(Error::new(Code::DEVICE_FAULT, "the device has faulted"));
     }
-    HardwareQueue::new(context.driver(), &context.gpu, &context.alarm).map(Arc::new)
+    HardwareQueue::new(context.driver(), &context.gpu, &context.alarm, kind).map(Arc::new)
 }

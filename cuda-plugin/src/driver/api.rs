@@ -84,6 +84,8 @@ handles!(CUcontext, CUevent, CUfunction, CUmodule, CUstream);
 
 pub type CUdevice = c_int;
 pub type CUdeviceptr = u64;
+pub type cuuint64_t = u64;
+pub type CUhostFn = unsafe extern "C" fn(data: *mut c_void);
 pub type CUuuid = [u8; 16];
 pub type CUresult = c_uint;
 pub type CUdevice_attribute = c_uint;
@@ -136,7 +138,9 @@ constants! {
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
         CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
+        CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH = 95,
         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+        CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS = 122,
     }
     CUfunction_attribute {
         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
@@ -167,6 +171,10 @@ constants! {
         CU_MEMHOSTREGISTER_PORTABLE = 1,
         CU_MEMHOSTREGISTER_DEVICEMAP = 2,
         CU_STREAM_NON_BLOCKING = 1,
+        CU_STREAM_WAIT_VALUE_GEQ = 0,
+        CU_STREAM_WAIT_VALUE_EQ = 1,
+        CU_STREAM_WAIT_VALUE_AND = 2,
+        CU_STREAM_WAIT_VALUE_NOR = 3,
     }
     usize {
         CU_LAUNCH_PARAM_END_AS_INT = 0,
@@ -251,6 +259,19 @@ functions! {
     }
     optional {
         fn cuEventElapsedTime(milliseconds: *mut c_float, start: CUevent, end: CUevent);
+        fn cuLaunchHostFunc(on: CUstream, function: CUhostFn, data: *mut c_void);
+        fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
+        fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            blocks: *mut c_int, of: CUfunction, threads: c_int, shared_bytes: usize,
+        );
+        fn cuLaunchCooperativeKernel(
+            function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+            block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+            on: CUstream, parameters: *mut *mut c_void,
+        );
+        // Since CUDA 11.7.
+        fn cuStreamWriteValue64_v2(on: CUstream, at: CUdeviceptr, value: cuuint64_t, flags: c_uint);
+        fn cuStreamWaitValue64_v2(on: CUstream, at: CUdeviceptr, value: cuuint64_t, flags: c_uint);
         // Since CUDA 12.4.
         fn cuFuncGetParamInfo(of: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
     }

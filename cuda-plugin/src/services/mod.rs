@@ -1,3 +1,5 @@
 //! The optional services.
 
+mod ordering;
+mod scheduling;
 pub mod timestamps;

@@ -2,15 +2,18 @@
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use plugin_api::{Error, Global, Import, KernelInfo, Result, abi};
 
 use super::{Device, try_call};
+use crate::services::Server;
 
 pub(crate) struct Module {
     pub(crate) device: Arc<Device>,
     handle: *mut abi::Module,
+    /// Outlives the unloading, since destructors may call the host too.
+    pub(crate) host_calls: OnceLock<Server>,
 }
 
 pub(crate) struct Kernel {
@@ -52,6 +55,7 @@ impl Module {
         Ok(Arc::new(Self {
             device: device.clone(),
             handle,
+            host_calls: OnceLock::new(),
         }))
     }
 

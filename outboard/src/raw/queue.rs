@@ -16,6 +16,8 @@ pub(crate) struct Queue {
     pub(crate) timings: Timings,
     /// Whether anything was queued since the work was last known to be complete.
     busy: bool,
+    /// Counts the calls that added work or recorded an event.
+    calls: u64,
     /// Whether others may queue work through the driver's own handle.
     exposed: bool,
     _device: Arc<Device>,
@@ -38,20 +40,35 @@ impl Queue {
         let (table, mut handle) = (device.table, null_mut());
         // SAFETY: the device is live.
         unsafe { try_call!(table, create_queue(device.handle, &mut handle)) }?;
-        Ok(Self {
-            table,
+        Ok(Self::around(device, handle))
+    }
+
+    pub(super) fn around(device: &Arc<Device>, handle: *mut abi::Queue) -> Self {
+        Self {
+            table: device.table,
+            calls: 0,
             handle,
             timings: Timings::default(),
             busy: false,
             exposed: false,
             _device: device.clone(),
-        })
+        }
     }
 
     /// The handle, for a call that adds work.
     pub(super) fn feed(&mut self) -> *mut abi::Queue {
         self.busy = true;
+        self.calls += 1;
         self.handle
+    }
+
+    pub(crate) fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// Whether nobody would notice kernels that overlap.
+    pub(crate) fn may_reorder(&self) -> bool {
+        !self.exposed && !self.timings.enabled
     }
 
     /// # Safety
@@ -103,11 +120,7 @@ impl Queue {
     /// # Safety
     /// The kernel is of this device and sound for this launch, and outlives it with its memory.
     pub(crate) unsafe fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result<()> {
-        let mut info = abi::LaunchInfo::default();
-        (info.flags, info.grid, info.block) = (launch.flags, launch.grid, launch.block);
-        info.dynamic_shared_bytes = launch.dynamic_shared_bytes;
-        info.arguments = launch.arguments.as_ptr();
-        info.argument_bytes = launch.arguments.len() as u32;
+        let info = launch_info(launch);
         let table = self.table;
         // SAFETY: as the caller promises.
         self.timed(Operation::Kernel, 0, |queue| unsafe {
@@ -117,6 +130,7 @@ impl Queue {
 
     /// `event` is of this queue's device.
     pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
+        self.calls += 1;
         // SAFETY: both handles are live.
         unsafe { try_call!(self.table, record_event(self.handle, event.handle)) }
     }
@@ -158,6 +172,16 @@ impl Queue {
             .native_queue
             .map_or(null_mut(), |native| unsafe { native(self.handle) })
     }
+}
+
+#[inline]
+pub(super) fn launch_info(launch: &Launch<'_>) -> abi::LaunchInfo {
+    let mut info = abi::LaunchInfo::default();
+    (info.flags, info.grid, info.block) = (launch.flags, launch.grid, launch.block);
+    info.dynamic_shared_bytes = launch.dynamic_shared_bytes;
+    info.arguments = launch.arguments.as_ptr();
+    info.argument_bytes = launch.arguments.len() as u32;
+    info
 }
 
 impl Drop for Queue {

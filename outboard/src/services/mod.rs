@@ -2,16 +2,25 @@
 //!
 //! Every argument is checked here, so a refused call has reached no plugin and changed nothing.
 
+mod callbacks;
 mod file;
 mod fill;
+mod host_calls;
+mod independent;
 mod ipc;
 mod managed;
 mod pointer_info;
 mod rect;
+mod scheduling;
 mod support;
 mod timestamps;
+mod values;
 mod virtual_memory;
 
+pub(crate) use host_calls::Server;
+pub use host_calls::{call_host_function, register_host_function};
+pub(crate) use independent::Group;
+pub use independent::Use;
 pub use ipc::{Share, ShareHandle};
 pub use managed::{Advice, Answer, Question};
 pub(crate) use pointer_info::Listing;
@@ -19,6 +28,7 @@ pub use pointer_info::PointerInfo;
 pub use rect::Layout;
 pub use support::Support;
 pub use timestamps::{Operation, Timing};
+pub(crate) use values::Watcher;
 pub(crate) use virtual_memory::Mapping;
 pub use virtual_memory::{Physical, Reservation};
 

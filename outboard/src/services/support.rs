@@ -38,7 +38,8 @@ impl Support {
 fn buildable(native: Services) -> Services {
     let transfers = Services::FILL | Services::RECT | Services::PEER | Services::FILE;
     let sharing = Services::IPC.when(native.contains(Services::VIRTUAL_MEMORY));
-    transfers | sharing | Services::POINTER_INFO
+    let queues = Services::CALLBACKS | Services::INDEPENDENT | Services::HOST_CALLS;
+    transfers | sharing | queues | Services::POINTER_INFO
 }
 
 impl Device {

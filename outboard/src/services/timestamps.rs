@@ -1,7 +1,6 @@
 //! The `timestamps` service.
 
 use plugin_api::{Result, Services};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::Queue;
 use crate::transfer::Stream;
@@ -43,8 +42,7 @@ impl Timing {
     /// The time now, on the same clock.
     #[must_use]
     pub fn now_ns() -> u64 {
-        let time = clock_gettime(ClockId::Monotonic);
-        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+        plugin_support::now_ns()
     }
 }
 

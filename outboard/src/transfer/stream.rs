@@ -42,8 +42,12 @@ pub struct Stream {
 impl Stream {
     /// Creates a stream. Its staging is allocated when a copy first needs it.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self {
-            queue: raw::Queue::create(&device.0.raw)?,
+        Ok(Self::around(device, raw::Queue::create(&device.0.raw)?))
+    }
+
+    pub(crate) fn around(device: &Device, queue: raw::Queue) -> Self {
+        Self {
+            queue,
             writes: None,
             reads: None,
             packing: Packing::default(),
@@ -53,7 +57,7 @@ impl Stream {
             borrowing: false,
             filling: false,
             device: device.clone(),
-        })
+        }
     }
 
     /// The device that it runs on.
@@ -334,7 +338,7 @@ impl Stream {
 
     /// Comes before the host's memory is read, which may be the destination of an earlier download.
     #[inline]
-    pub(super) fn settle_downloads(&mut self) -> Result<()> {
+    pub(crate) fn settle_downloads(&mut self) -> Result<()> {
         if self.filling || self.reads.as_ref().is_some_and(|reads| !reads.is_empty()) {
             self.wait()?;
         }

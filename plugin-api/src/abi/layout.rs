@@ -45,8 +45,11 @@ extensible! {
     ModuleInfo = 32,
     KernelInfo = 24,
     LaunchInfo = 48,
-    PluginTable = 328,
+    PluginTable = 344,
     super::TimestampsTable = 32,
+    super::OrderingTable = 32,
+    super::QueueInfo = 24,
+    super::SchedulingTable = 40,
     super::TransfersTable = 32,
     super::ManagedTable = 40,
     super::VirtualMemoryTable = 112,
@@ -56,7 +59,7 @@ const _: () = assert!(size_of::<Global>() == 16 && size_of::<ImportInfo>() == 16
 const _: () = assert!(size_of::<super::Pitched>() == 24 && size_of::<super::Extent>() == 24);
 const _: () = assert!(size_of::<super::Attribute>() == 12);
 
-const _: () = assert!(size_of::<super::Interval>() == 16);
+const _: () = assert!(size_of::<super::Interval>() == 16 && size_of::<super::Condition>() == 24);
 
 /// Reads the fields that both sides know. The rest are zero, and the size is this side's.
 ///

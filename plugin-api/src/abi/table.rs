@@ -313,6 +313,10 @@ pub struct PluginTable {
     pub managed: *const super::ManagedTable,
     /// Optional.
     pub virtual_memory: *const super::VirtualMemoryTable,
+    /// Optional.
+    pub ordering: *const super::OrderingTable,
+    /// Optional.
+    pub scheduling: *const super::SchedulingTable,
 }
 
 impl PluginTable {

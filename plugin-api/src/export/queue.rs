@@ -73,6 +73,23 @@ pub(super) unsafe extern "C" fn copy<D: Device>(
     }
 }
 
+/// # Safety
+/// `info` is the table's argument, and outlives the result.
+#[inline]
+pub(super) unsafe fn read_launch<'a>(info: *const abi::LaunchInfo) -> Launch<'a> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let info = read_sized(info);
+        Launch {
+            grid: info.grid,
+            block: info.block,
+            dynamic_shared_bytes: info.dynamic_shared_bytes,
+            flags: info.flags,
+            arguments: slice(info.arguments, info.argument_bytes as usize),
+        }
+    }
+}
+
 pub(super) unsafe extern "C" fn launch<D: Device>(
     queue: *mut abi::Queue,
     kernel: *mut abi::Kernel,
@@ -82,14 +99,7 @@ pub(super) unsafe extern "C" fn launch<D: Device>(
     // SAFETY: the queue and kernel are live, and the caller vouches for the arguments.
     unsafe {
         guard(error, || {
-            let info = read_sized(info);
-            let launch = Launch {
-                grid: info.grid,
-                block: info.block,
-                dynamic_shared_bytes: info.dynamic_shared_bytes,
-                flags: info.flags,
-                arguments: slice(info.arguments, info.argument_bytes as usize),
-            };
+            let launch = read_launch(info);
             borrow::<D>(queue).launch(&*kernel.cast::<Kernel<D>>(), &launch)
         })
     }

@@ -6,11 +6,15 @@
 //! function of the same name, where its contract is written.
 
 mod managed;
+mod ordering;
+mod scheduling;
 mod timestamps;
 mod transfers;
 mod virtual_memory;
 
 pub use managed::Managed;
+pub use ordering::Ordering;
+pub use scheduling::{QueueOptions, Scheduling};
 pub use timestamps::Timestamps;
 pub use transfers::Transfers;
 pub use virtual_memory::{Physical, VirtualMemory};

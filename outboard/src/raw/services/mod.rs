@@ -1,6 +1,8 @@
 //! The methods that stand for the functions of the sub-tables.
 
 mod managed;
+mod ordering;
+mod scheduling;
 mod timestamps;
 mod transfers;
 mod virtual_memory;
@@ -18,6 +20,8 @@ pub(super) unsafe fn complete(table: &mut PluginTable) {
     // SAFETY: as the caller promises.
     unsafe {
         complete_one(&mut table.timestamps);
+        complete_one(&mut table.ordering);
+        complete_one(&mut table.scheduling);
         complete_one(&mut table.transfers);
         complete_one(&mut table.managed);
         complete_one(&mut table.virtual_memory);

@@ -1,11 +1,15 @@
 //! Optional services, since version 1.1: which a device offers, and a sub-table for each family.
 
 mod managed;
+mod ordering;
+mod scheduling;
 mod timestamps;
 mod transfers;
 mod virtual_memory;
 
 pub use managed::*;
+pub use ordering::*;
+pub use scheduling::*;
 pub use timestamps::*;
 pub use transfers::*;
 pub use virtual_memory::*;
@@ -50,7 +54,7 @@ impl Services {
     pub const COOPERATIVE: Services = Services(0x4000);
     /// Kernels of one queue that run together when their memory does not overlap.
     pub const INDEPENDENT: Services = Services(0x8000);
-    /// Calls from a running kernel to the host.
+    /// Calls from a running kernel to the host. The runtime serves them, so no plugin sets this.
     pub const HOST_CALLS: Services = Services(0x10000);
 
     /// Each service on its own, with its name, such as `virtual-memory`.

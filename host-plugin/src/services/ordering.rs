@@ -1,0 +1,42 @@
+//! Callbacks and values are steps of the queue's own thread.
+
+use std::ffi::c_void;
+
+use plugin_api::abi::{Callback, Condition};
+use plugin_api::services::Ordering;
+use plugin_api::{Address, MemoryKind, Result};
+
+use crate::device::HostDevice;
+use crate::queue::HostQueue;
+use crate::worker::Work;
+
+impl Ordering for HostDevice {
+    unsafe fn queue_callback(
+        queue: &mut HostQueue,
+        callback: Callback,
+        data: *mut c_void,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { queue.defer(Work::Callback(callback, data as usize), &[]) }
+    }
+
+    unsafe fn write_value(
+        queue: &mut HostQueue,
+        word: Address,
+        _: MemoryKind,
+        value: u64,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { queue.run_or_defer(Work::Store(word, value), &[]) }
+    }
+
+    unsafe fn await_value(
+        queue: &mut HostQueue,
+        word: Address,
+        _: MemoryKind,
+        condition: Condition,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { queue.defer(Work::AwaitValue(word, condition), &[]) }
+    }
+}

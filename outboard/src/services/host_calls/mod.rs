@@ -1,0 +1,129 @@
+//! The `host-calls` service: kernels print, and call the host's functions, while they run.
+//!
+//! `outboard_device.h` is the other side. An image that uses it has one symbol, which is given the
+//! address of a channel when the image is loaded. Any other image gets neither channel nor thread.
+
+mod channel;
+mod print;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+
+use parking_lot::RwLock;
+use plugin_api::{Code, Error, Result};
+use plugin_support::Backoff;
+
+use crate::{Device, Module, raw};
+use channel::{Channel, DATA_BYTES};
+
+/// Its name carries the version of the protocol, since images outlive runtimes.
+const SYMBOL: &str = "__outboard_host_calls_v1";
+/// What a call that cannot be made returns.
+const FAILED: i32 = -1;
+
+type Function = Arc<dyn Fn(&mut [u8]) -> i32 + Send + Sync>;
+
+static FUNCTIONS: RwLock<BTreeMap<u32, Function>> = RwLock::new(BTreeMap::new());
+
+/// Gives kernels of every device a function to call as `outboard_call_host(number, data, bytes)`,
+/// in place of any that had this number. They get back its result, and its changes to the data.
+///
+/// It runs on a thread of the calling module, and must not wait for a device.
+pub fn register_host_function(
+    number: u32,
+    function: impl Fn(&mut [u8]) -> i32 + Send + Sync + 'static,
+) {
+    FUNCTIONS.write().insert(number, Arc::new(function));
+}
+
+/// Calls a registered function as a kernel would.
+pub fn call_host_function(number: u32, data: &mut [u8]) -> i32 {
+    let function = FUNCTIONS.read().get(&number).cloned();
+    match function {
+        Some(function) if data.len() <= DATA_BYTES => {
+            catch_unwind(AssertUnwindSafe(|| function(data))).unwrap_or(FAILED)
+        }
+        _ => FAILED,
+    }
+}
+
+/// The thread that answers one module's calls.
+pub(crate) struct Server {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+    process: u32,
+}
+
+impl Server {
+    /// Gives a module a server, if it wants one.
+    pub(crate) fn attach(device: &Device, module: &Module) -> Result<()> {
+        let symbol = match module.global(SYMBOL) {
+            Err(error) if error.code() == Code::NOT_FOUND => return Ok(()),
+            found => found?,
+        };
+        if symbol.bytes != size_of::<u64>() as u64 {
+            return Err(Error::new(
+                Code::INVALID_IMAGE,
+                format!(
+                    "`{SYMBOL}` has {} bytes, and so is not a pointer",
+                    symbol.bytes
+                ),
+            ));
+        }
+        let channel =
+            Channel::new(device).map_err(|error| error.context("the image calls the host"))?;
+        let mut queue = raw::Queue::create(&device.0.raw)?;
+        // SAFETY: the symbol holds a pointer, and the channel outlives the wait.
+        unsafe { queue.submit(symbol.address, channel.own_address(), size_of::<u64>()) }
+            .and(queue.wait())?;
+
+        let stop = Arc::<AtomicBool>::default();
+        let stopped = stop.clone();
+        let thread = std::thread::Builder::new()
+            .name("outboard-calls".into())
+            .spawn(move || serve(channel, &stopped));
+        let thread = thread.map_err(|cause| {
+            Error::new(
+                Code::OUT_OF_MEMORY,
+                format!("cannot start the thread for host calls: {cause}"),
+            )
+        })?;
+        module.0.host_calls.get_or_init(|| Self {
+            stop,
+            thread: Some(thread),
+            process: std::process::id(),
+        });
+        Ok(())
+    }
+}
+
+/// A kernel cannot wake a thread on every device, so this polls, slowly when nothing has come.
+fn serve(mut channel: Channel, stop: &AtomicBool) {
+    let mut backoff = Backoff::start();
+    while !stop.load(Relaxed) {
+        if channel.answer_all() {
+            backoff = Backoff::start();
+        } else {
+            backoff.pause();
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        let Some(thread) = self.thread.take() else {
+            return;
+        };
+        // The child of a fork has no such thread, and a host function may be what is exiting.
+        if self.process == std::process::id() && thread.thread().id() != std::thread::current().id()
+        {
+            _ = thread.join();
+        } else {
+            std::mem::forget(thread);
+        }
+    }
+}
