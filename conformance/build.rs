@@ -8,6 +8,8 @@ const COMPILERS: &[&str] = &[
     "clang-19", "clang-22", "clang-21", "clang-20", "clang-18", "clang",
 ];
 
+const DEVICE_LIBRARY: &str = "../outboard/include/outboard_device.h";
+
 /// Processors, each with a code object version. The generic ones serve whole families.
 const AMDGPU: &[(&str, u8)] = &[
     ("gfx942", 5),
@@ -42,6 +44,7 @@ fn targets() -> Vec<(String, String)> {
 fn compile(clang: &str, flags: &str, image: &Path) -> Result<(), String> {
     let output = Command::new(clang)
         .args(["-O2", "-ffreestanding", "-fno-stack-protector"])
+        .args(["-include", DEVICE_LIBRARY])
         .args(flags.split_whitespace())
         .args(["kernels/kernels.c", "-o"])
         .arg(image)
@@ -73,6 +76,7 @@ fn main() -> std::io::Result<()> {
         }
     }
     println!("cargo::rerun-if-changed=kernels");
+    println!("cargo::rerun-if-changed={DEVICE_LIBRARY}");
     if !is_complete {
         // A file that never exists makes the next build look again for what was lacking.
         println!("cargo::rerun-if-changed=missing-compiler");

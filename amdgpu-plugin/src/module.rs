@@ -173,7 +173,9 @@ impl Module {
         };
         let mut queue = Queue::new(&self.context);
         // SAFETY: whoever started the module vouched for its code.
-        unsafe { queue.enqueue_kernel(&kernel, &Launch::new([1; 3], [1; 3], &[]))? };
+        unsafe {
+            plugin_api::Queue::launch(&mut queue, &kernel, &Launch::new([1; 3], [1; 3], &[]))?
+        };
         queue.finish()
     }
 

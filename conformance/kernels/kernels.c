@@ -59,6 +59,23 @@ KERNEL report_geometry(u64 *out) {
             (u64)THREADS(0) << 24 | (u64)THREADS(1) << 12 | (u64)THREADS(2);
 }
 
+/* Ends only if all blocks are resident at once: each says that it is here, and waits for the rest. */
+KERNEL meet(volatile u64 *here) {
+  if (THREAD(0)) return;
+  here[BLOCK(0)] = 1;
+  for (u32 other = 0; other < BLOCKS(0); other++)
+    while (!here[other]) PAUSE();
+}
+
+#ifdef OUTBOARD_DEVICE_H
+/* Each thread passes its own number to the host, and keeps the changed number and the result. */
+KERNEL call_host(u64 *out, u64 function, u64 bytes) {
+  out += 2 * THREAD_IN_GRID;
+  out[0] = THREAD_IN_GRID;
+  out[1] = (u64)outboard_call_host((u32)function, out, bytes);
+}
+#endif
+
 #ifdef HAS_GRID
 KERNEL echo_mixed(u64 *out, u8 a, u16 b, u32 c, u64 d, u8 e) {
   ECHO(a) ECHO(b) ECHO(c) ECHO(d) ECHO(e)

@@ -7,6 +7,7 @@ mod gate;
 mod groups;
 mod handles;
 mod images;
+mod queue_services;
 mod report;
 mod supervisor;
 mod worker;

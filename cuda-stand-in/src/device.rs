@@ -28,6 +28,8 @@ fn attribute(which: u32) -> Outcome<u32> {
         75 => 9,              // major compute capability
         18 | 76 | 88 => 0,    // integrated; minor capability; access to pageable memory
         97 => SHARED_BYTES,
+        // Neither cooperative launches nor stream memory operations.
+        95 | 122 => 0,
         _ => return Err(INVALID_VALUE),
     })
 }

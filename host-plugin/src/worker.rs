@@ -51,8 +51,8 @@ impl Work {
             Self::Stamp(stamp) => stamp.store(plugin_support::now_ns(), Relaxed),
             // SAFETY: the callback is sound for its data.
             Self::Callback(callback, data) => unsafe { callback(data as *mut _) },
-            // SAFETY: the word is valid and aligned.
             Self::Store(word, value) => {
+                // SAFETY: the word is valid and aligned.
                 unsafe { AtomicU64::from_ptr(word as *mut u64) }.store(value, Release)
             }
             Self::AwaitValue(word, condition) => {

@@ -67,7 +67,7 @@ OUTBOARD__LOCAL outboard__slot *outboard__slots(void) {
 }
 
 #if defined(__AMDGCN__)
-#define OUTBOARD__LANES() __builtin_amdgcn_ballot_w64(1)
+#define OUTBOARD__LANES() __builtin_amdgcn_read_exec()
 #define OUTBOARD__LANE() __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0))
 #define OUTBOARD__BLOCK() __builtin_amdgcn_workgroup_id_x()
 #define OUTBOARD__PAUSE() __builtin_amdgcn_s_sleep(8)

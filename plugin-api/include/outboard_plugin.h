@@ -157,7 +157,7 @@ typedef uint64_t OutboardServices;
 #define OUTBOARD_SERVICES_COOPERATIVE 16384
 // Kernels of one queue that run together when their memory does not overlap.
 #define OUTBOARD_SERVICES_INDEPENDENT 32768
-// Calls from a running kernel to the host.
+// Calls from a running kernel to the host. The runtime serves them, so no plugin sets this.
 #define OUTBOARD_SERVICES_HOST_CALLS 65536
 
 // A device's identity and limits.
@@ -532,6 +532,116 @@ typedef struct OutboardVirtualMemoryTable {
                                  OutboardErrorInfo *error);
 } OutboardVirtualMemoryTable;
 
+// A host function that a queue calls. It does not unwind, and calls no plugin or driver.
+typedef void (*OutboardCallback)(void *data);
+
+// How a word is compared with a value.
+typedef uint32_t OutboardComparison;
+// `(word & mask) - value` is not negative as a signed number, so a counter may wrap around.
+#define OUTBOARD_COMPARISON_AT_LEAST 0
+// `word & mask` is `value`.
+#define OUTBOARD_COMPARISON_EQUAL 1
+// `word & value & mask` is not zero.
+#define OUTBOARD_COMPARISON_AND 2
+// `~(word | value) & mask` is not zero.
+#define OUTBOARD_COMPARISON_NOR 3
+
+// What a 64-bit word is awaited to satisfy.
+typedef struct OutboardCondition {
+  // The test.
+  OutboardComparison comparison;
+  // What the word is compared with.
+  uint64_t value;
+  // The bits of the word that count.
+  uint64_t mask;
+} OutboardCondition;
+
+// The `OUTBOARD_SERVICES_CALLBACKS` and `OUTBOARD_SERVICES_VALUES` services. A word is 8 aligned bytes of the given kind of memory.
+// Words of the `OUTBOARD_MEMORY_KIND_HOST` kind must be served, but for masks and `OUTBOARD_COMPARISON_NOR`. Anything else may fail with
+// `OUTBOARD_UNSUPPORTED`, having queued nothing, and the runtime builds it from what is served.
+typedef struct OutboardOrderingTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // Queues one call of a function, on another thread. It sees what earlier work wrote, and later
+  // work starts when it has returned. Callbacks of different queues may take turns. After a
+  // failure it may never be called; once a wait or query has failed, it is not.
+  OutboardCode (*queue_callback)(OutboardQueue *queue,
+                                 OutboardCallback callback,
+                                 void *data,
+                                 OutboardErrorInfo *error);
+  // Queues a store of a word. Whoever sees it also sees what earlier work wrote.
+  OutboardCode (*write_value)(OutboardQueue *queue,
+                              OutboardAddress word,
+                              OutboardMemoryKind kind,
+                              uint64_t value,
+                              OutboardErrorInfo *error);
+  // Holds later work until a word, read after earlier work, satisfies a condition. The call does
+  // not wait for that, and the condition is valid only during it.
+  OutboardCode (*await_value)(OutboardQueue *queue,
+                              OutboardAddress word,
+                              OutboardMemoryKind kind,
+                              const OutboardCondition *condition,
+                              OutboardErrorInfo *error);
+} OutboardOrderingTable;
+
+// Whose kernels a device prefers when several are ready.
+typedef uint32_t OutboardPriority;
+// That of a queue without options.
+#define OUTBOARD_PRIORITY_NORMAL 0
+// No higher than normal; on some devices the same.
+#define OUTBOARD_PRIORITY_LOW 1
+// Above normal.
+#define OUTBOARD_PRIORITY_HIGH 2
+
+// The options of a queue.
+typedef struct OutboardQueueInfo {
+  // The size of this struct.
+  uint32_t size;
+  // Its priority.
+  OutboardPriority priority;
+  // The compute units that its kernels may use: unit `n` is bit `n % 32` of word `n / 32`. At
+  // least one is set, and none that the device lacks. It is valid only during the call.
+  const uint32_t *unit_mask;
+  // The length of `unit_mask`, which covers every unit, or 0 for no mask.
+  size_t unit_mask_words;
+} OutboardQueueInfo;
+
+// The `OUTBOARD_SERVICES_QUEUE_OPTIONS`, `OUTBOARD_SERVICES_COOPERATIVE` and `OUTBOARD_SERVICES_INDEPENDENT` services.
+typedef struct OutboardSchedulingTable {
+  // The size of this struct.
+  uint32_t size;
+  // Zero.
+  uint32_t reserved;
+  // As `create_queue`. An option that the device cannot honour is `OUTBOARD_UNSUPPORTED`, and there may
+  // be room for only a few such queues.
+  OutboardCode (*create_queue_with)(OutboardDevice *device,
+                                    const OutboardQueueInfo *info,
+                                    OutboardQueue **queue,
+                                    OutboardErrorInfo *error);
+  // The most blocks of a kernel that the device is sure to hold at once.
+  OutboardCode (*resident_blocks)(OutboardDevice *device,
+                                  OutboardKernel *kernel,
+                                  uint32_t block_threads,
+                                  uint32_t dynamic_shared_bytes,
+                                  uint32_t *blocks,
+                                  OutboardErrorInfo *error);
+  // As `launch`, with all blocks resident at once, so that they may wait for each other. The
+  // grid is within `resident_blocks`. On a queue with a mask it may be `OUTBOARD_UNSUPPORTED`.
+  OutboardCode (*launch_cooperative)(OutboardQueue *queue,
+                                     OutboardKernel *kernel,
+                                     const OutboardLaunchInfo *info,
+                                     OutboardErrorInfo *error);
+  // As `launch`, but the kernel need not wait for the latest `launch`, nor for those launched
+  // beside that one. Later work waits for them all. Since that `launch`, the queue has had no
+  // other work, event or interval.
+  OutboardCode (*launch_beside)(OutboardQueue *queue,
+                                OutboardKernel *kernel,
+                                const OutboardLaunchInfo *info,
+                                OutboardErrorInfo *error);
+} OutboardSchedulingTable;
+
 // Everything that a plugin offers. A function may be null only if it says "Optional".
 //
 // Threads: any function may be called from any thread, concurrently with any other, with two
@@ -733,6 +843,10 @@ typedef struct OutboardPluginTable {
   const OutboardManagedTable *managed;
   // Optional.
   const OutboardVirtualMemoryTable *virtual_memory;
+  // Optional.
+  const OutboardOrderingTable *ordering;
+  // Optional.
+  const OutboardSchedulingTable *scheduling;
 } OutboardPluginTable;
 
 // Returns the plugin's table, which must stay valid and unchanged for the life of the process.

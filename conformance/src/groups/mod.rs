@@ -20,6 +20,7 @@ mod threads;
 pub use support::*;
 
 use crate::handles::{Device, Instance};
+use crate::queue_services;
 
 pub const GROUPS: &[Group] = &[
     table::GROUP,
@@ -35,6 +36,13 @@ pub const GROUPS: &[Group] = &[
     kernels::GROUP,
     queues::GROUP,
     events::GROUP,
+    queue_services::CALLBACKS,
+    queue_services::VALUES,
+    queue_services::TIMESTAMPS,
+    queue_services::QUEUE_OPTIONS,
+    queue_services::COOPERATIVE,
+    queue_services::INDEPENDENT,
+    queue_services::HOST_CALLS,
     threads::GROUP,
     exit::EXIT,
     exit::FAULTS,

@@ -8,6 +8,7 @@ use plugin_api::abi::{self, ABI_MAJOR, DeviceInfo, DeviceOptions, Host, PluginTa
 use super::{Device, Handle, demand, invoke};
 
 pub struct Plugin {
+    pub path: std::path::PathBuf,
     pub entry: abi::Entry,
     pub table: PluginTable,
     pub given_image: Option<Vec<u8>>,
@@ -43,6 +44,7 @@ impl Plugin {
             "it has major version {major} of the ABI, and this is version {ABI_MAJOR}"
         );
         let mut plugin = Self {
+            path: path.into(),
             entry,
             table,
             given_image,

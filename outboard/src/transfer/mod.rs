@@ -29,7 +29,7 @@ use plugin_api::{Address, Code, Result};
 const LARGEST_BRIDGED_GAP: Address = 16 << 10;
 
 /// Whether a plugin took a call that it may leave to us.
-fn was_served(outcome: Result<()>) -> Result<bool> {
+pub(crate) fn was_served(outcome: Result<()>) -> Result<bool> {
     match outcome {
         Err(error) if error.code() == Code::UNSUPPORTED => Ok(false),
         outcome => outcome.map(|()| true),

@@ -97,9 +97,8 @@ fn convert(
         ($value:expr) => {{
             let (value, format, start) = ($value, specification.as_ptr(), text.len());
             // SAFETY: the format takes one argument of this type, and nothing is written.
-            let length =
-                usize::try_from(unsafe { libc::snprintf(std::ptr::null_mut(), 0, format, value) })
-                    .ok()?;
+            let length = unsafe { libc::snprintf(std::ptr::null_mut(), 0, format, value) };
+            let length = usize::try_from(length).ok()?;
             text.resize(start + length + 1, 0);
             // SAFETY: as above, and there is room for the result and its NUL.
             unsafe { libc::snprintf(text[start..].as_mut_ptr().cast(), length + 1, format, value) };

@@ -1,0 +1,127 @@
+//! The services of queues and the calls from the device. They are checked through the Rust API,
+//! since what a plugin does not serve itself is built there from what it does.
+
+mod callbacks;
+mod host_calls;
+mod independent;
+mod scheduling;
+mod timestamps;
+mod values;
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use outboard::{Buffer, Code, Kernel, Launch, MemoryKind, Queue, Result, Services, Support};
+
+pub use callbacks::GROUP as CALLBACKS;
+pub use host_calls::GROUP as HOST_CALLS;
+pub use independent::GROUP as INDEPENDENT;
+pub use scheduling::{COOPERATIVE, QUEUE_OPTIONS};
+pub use timestamps::GROUP as TIMESTAMPS;
+pub use values::GROUP as VALUES;
+
+use crate::gate::Gate;
+use crate::groups::{Skip, Verdict, bytes_of, offered, refused};
+use crate::handles::{Device, succeed};
+use crate::images;
+
+/// A group whose checks take a [`Rig`], and are skipped on a device without the service.
+macro_rules! service_group {
+    ($name:literal, $service:ident: $($check:ident),* $(,)?) => {
+        $crate::groups::Group {
+            name: $name,
+            checks: &[$($crate::groups::Check {
+                name: stringify!($check),
+                scope: $crate::groups::Scope::Device(|device| {
+                    $check(&$crate::queue_services::Rig::open(device, outboard::Services::$service)?)
+                }),
+            }),*],
+        }
+    };
+}
+use service_group;
+
+/// A device, opened once more through the Rust API, with the suite's kernels loaded.
+pub struct Rig {
+    device: outboard::Device,
+    module: outboard::Module,
+}
+
+impl Rig {
+    fn open(checked: &Device, service: Services) -> Result<Self, Skip> {
+        if Support::of(&checked.info, service) == Support::Absent {
+            return Err(Skip(format!("the device has no {service} service")));
+        }
+        let image = images::preferred(checked)?;
+        // SAFETY: the worker exists to run this plugin, and the suite's kernels.
+        unsafe {
+            let plugin = succeed(outboard::Plugin::load(&checked.plugin().path));
+            let device = succeed(plugin.open_device(checked.index as usize, &Default::default()));
+            let module = offered(device.load_module(image))?;
+            Ok(Self { device, module })
+        }
+    }
+
+    fn queue(&self) -> Queue {
+        succeed(self.device.create_queue())
+    }
+
+    fn kernel(&self, name: &str) -> Kernel {
+        succeed(self.module.kernel(name))
+    }
+
+    /// A buffer of zeroed words.
+    fn words(&self, kind: MemoryKind, count: usize) -> Result<Buffer, Skip> {
+        let buffer = offered(self.device.allocate(kind, 8 * count))?;
+        succeed(self.queue().write(&buffer, 0, &vec![0; 8 * count]));
+        Ok(buffer)
+    }
+
+    /// Launches one thread of a kernel.
+    fn call(&self, queue: &mut Queue, name: &str, arguments: &[u64]) {
+        let (kernel, arguments) = (self.kernel(name), bytes_of(arguments));
+        // SAFETY: the checks give each kernel its arguments, and wait before they free them.
+        succeed(unsafe { queue.launch(&kernel, &Launch::new([1; 3], [1; 3], &arguments)) });
+    }
+}
+
+/// A word of a buffer of the `HOST` kind.
+fn word(buffer: &Buffer, index: usize) -> &AtomicU64 {
+    assert!(buffer.kind() == MemoryKind::HOST && index < buffer.size() / 8);
+    // SAFETY: it lies in the buffer, which is aligned and which the host reaches.
+    unsafe { AtomicU64::from_ptr((buffer.address() as *mut u64).add(index)) }
+}
+
+fn load(buffer: &Buffer, index: usize) -> u64 {
+    word(buffer, index).load(SeqCst)
+}
+
+fn store(buffer: &Buffer, index: usize, value: u64) {
+    word(buffer, index).store(value, SeqCst);
+}
+
+/// A whole buffer, after the queue's work.
+fn read(queue: &mut Queue, buffer: &Buffer) -> Vec<u8> {
+    let mut bytes = vec![0xEE; buffer.size()];
+    succeed(queue.read(buffer, 0, &mut bytes));
+    bytes
+}
+
+/// Gives work that wrongly does not wait the time to run.
+fn linger() {
+    std::thread::sleep(Gate::BRIEFLY);
+}
+
+/// Runs `calls`, and lets a `hold` kernel on `gate` end a moment after they begin.
+fn opening_soon(gate: &Buffer, calls: impl FnOnce() -> Verdict) -> Verdict {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            linger();
+            store(gate, 0, 1);
+        });
+        calls()
+    })
+}
+
+fn assert_invalid<T>(result: Result<T>, what: &str) {
+    refused(result, &[Code::INVALID_ARGUMENT], what);
+}

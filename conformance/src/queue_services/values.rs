@@ -1,0 +1,141 @@
+//! Words that are written and awaited in queue order.
+
+use outboard::{Comparison, Condition, MemoryKind};
+
+use super::{Rig, assert_invalid, linger, load, opening_soon, read, service_group, store};
+use crate::groups::{Group, Verdict, assert_words, folded};
+use crate::handles::succeed;
+
+pub const GROUP: Group = service_group!("values", VALUES:
+    are_written_in_order,
+    are_awaited_by_each_comparison,
+    order_queues_through_each_kind_of_memory,
+    are_awaited_only_after_earlier_work,
+    refuse_bad_words,
+);
+
+const KINDS: [MemoryKind; 3] = [MemoryKind::HOST, MemoryKind::DEVICE, MemoryKind::SHARED];
+
+fn are_written_in_order(rig: &Rig) -> Verdict {
+    for kind in KINDS {
+        let (words, mut queue) = (rig.words(kind, 3)?, rig.queue());
+        rig.call(&mut queue, "fold", &[words.address() + 8, 1]);
+        succeed(queue.write_value(&words, 8, 3 << 40));
+        rig.call(&mut queue, "fold", &[words.address() + 8, 2]);
+        let expected = [0, folded([3 << 40, 2]), 0];
+        assert_words(
+            &read(&mut queue, &words),
+            &expected,
+            &format!("{kind} memory"),
+        );
+    }
+    Ok(())
+}
+
+fn are_awaited_by_each_comparison(rig: &Rig) -> Verdict {
+    const ALL: u64 = u64::MAX;
+    // Each comparison, value and mask, with a word that fails and one that passes.
+    let cases = [
+        (Comparison::AT_LEAST, 1 << 33, ALL, (1 << 33) - 1, 1 << 33),
+        (Comparison::AT_LEAST, ALL - 1, ALL, ALL - 2, 3),
+        (Comparison::AT_LEAST, 0x20, 0xff, 0x11f, 0x21),
+        (Comparison::EQUAL, 7, ALL, 7 | 1 << 32, 7),
+        (Comparison::EQUAL, 0x30, 0xf0, 0x40, 0x135),
+        (Comparison::AND, 0b0110, ALL, 0b1001, 0b0010),
+        (Comparison::AND, 0b0110, 0b0100, 0b0010, 0b0100),
+        (Comparison::NOR, 0b01, ALL, !0b01, !0b10),
+        (Comparison::NOR, 0b01, 0b11, 0b10, 0b101),
+    ];
+    let (words, mut queue) = (rig.words(MemoryKind::HOST, 2)?, rig.queue());
+    // A driver may load a kernel at its first launch, and wait for the device to do so.
+    rig.call(&mut queue, "fold", &[words.address() + 8, 0]);
+    succeed(queue.wait());
+    for (comparison, value, mask, failing, passing) in cases {
+        let condition = Condition {
+            comparison,
+            value,
+            mask,
+        };
+        store(&words, 0, failing);
+        store(&words, 1, 0);
+        succeed(queue.await_value(&words, 0, condition));
+        rig.call(&mut queue, "fold", &[words.address() + 8, 9]);
+        linger();
+        let is_held = load(&words, 1) == 0 && !succeed(queue.query());
+        assert!(is_held, "{failing:#x} passed for {condition:x?}");
+        store(&words, 0, passing);
+        succeed(queue.wait());
+        assert_eq!(load(&words, 1), 9, "the work after {condition:x?}");
+    }
+    Ok(())
+}
+
+fn order_queues_through_each_kind_of_memory(rig: &Rig) -> Verdict {
+    for kind in KINDS {
+        let (flag, words) = (rig.words(kind, 1)?, rig.words(MemoryKind::HOST, 3)?);
+        let (mut producer, mut consumer) = (rig.queue(), rig.queue());
+        opening_soon(&words, || {
+            rig.call(&mut producer, "hold", &[words.address()]);
+            succeed(producer.write_value(&flag, 0, 4));
+            succeed(consumer.await_value(&flag, 0, Condition::new(Comparison::EQUAL, 4)));
+            rig.call(
+                &mut consumer,
+                "invert",
+                &[words.address() + 16, words.address() + 8, 8],
+            );
+            succeed(consumer.wait());
+            assert_eq!(
+                load(&words, 2),
+                !1,
+                "the producer's word, through {kind} memory"
+            );
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+fn are_awaited_only_after_earlier_work(rig: &Rig) -> Verdict {
+    let (words, mut queue) = (rig.words(MemoryKind::HOST, 2)?, rig.queue());
+    for mask in [u64::MAX, 1] {
+        // The word is 0 now, but the kernel makes it 1 before the wait may look.
+        store(&words, 0, 0);
+        store(&words, 1, 0);
+        rig.call(&mut queue, "hold", &[words.address()]);
+        succeed(queue.await_value(
+            &words,
+            8,
+            Condition {
+                comparison: Comparison::EQUAL,
+                value: 0,
+                mask,
+            },
+        ));
+        linger();
+        store(&words, 0, 1);
+        crate::groups::poll(|| load(&words, 1) == 1);
+        linger();
+        assert!(!succeed(queue.query()), "the word was read too early");
+        store(&words, 1, 0);
+        succeed(queue.wait());
+    }
+    Ok(())
+}
+
+fn refuse_bad_words(rig: &Rig) -> Verdict {
+    let (words, mut queue) = (rig.words(MemoryKind::HOST, 2)?, rig.queue());
+    let never = Condition::new(Comparison::EQUAL, 1);
+    for offset in [4, 16, usize::MAX - 7] {
+        assert_invalid(queue.write_value(&words, offset, 1), "writing a bad word");
+        assert_invalid(
+            queue.await_value(&words, offset, never),
+            "awaiting a bad word",
+        );
+    }
+    assert_invalid(
+        queue.await_value(&words, 0, Condition::new(Comparison(9), 1)),
+        "an unknown comparison",
+    );
+    assert_words(&read(&mut queue, &words), &[0, 0], "after the refusals");
+    Ok(())
+}
