@@ -9,6 +9,7 @@
 mod constructs;
 mod deferred;
 mod devices;
+mod host_functions;
 mod interop;
 mod kernel_language;
 mod legacy;

@@ -16,7 +16,7 @@ pub(crate) struct Queue {
     pub(crate) timings: Timings,
     /// Whether anything was queued since the work was last known to be complete.
     busy: bool,
-    /// Counts the calls that added work or recorded an event.
+    /// Counts the calls that added work, recorded an event or found the work complete.
     calls: u64,
     /// Whether others may queue work through the driver's own handle.
     exposed: bool,
@@ -150,7 +150,7 @@ impl Queue {
             unsafe { try_call!(self.table, query_queue(self.handle, &mut done)) }?;
             self.busy = !done;
             if done {
-                self.collect_timings()?;
+                self.found_complete()?;
             }
         }
         Ok(done)
@@ -162,6 +162,12 @@ impl Queue {
         }
         // SAFETY: the queue is live.
         unsafe { try_call!(self.table, wait_queue(self.handle)) }?;
+        self.found_complete()
+    }
+
+    #[inline]
+    fn found_complete(&mut self) -> Result<()> {
+        self.calls += 1;
         self.collect_timings()
     }
 
