@@ -1,0 +1,9 @@
+// A program that is built with the device library, and does not use it, pays nothing.
+// @only sim+outboard amd+outboard: only there is the library in every file
+
+#include "../../outboard/include/outboard_device.h"
+#include "check.h"
+#include "server_thread.h"
+
+// `main` has run a region by now.
+CHECK(no_thread_serves_it) { EXPECT_EQ(server_threads(), 0); }
