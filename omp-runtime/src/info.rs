@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use outboard::Text;
+use device_image::amdgpu::CodeObject;
 
 use crate::compiler::{MapType, Place};
 use crate::device::{Device, Kernel, Mode};
@@ -283,11 +283,13 @@ impl Lines {
             kernel.name()
         );
         self.add_as("\"PluginInterface\"", launching);
-        if self.device.info().architecture.text().starts_with("gfx") {
-            let (info, arguments) = (kernel.info(), request.launch.arguments.len() / 8);
+        if let Ok(code) = CodeObject::read(kernel.program.image)
+            && let Some(recorded) = code.kernels.get(kernel.name())
+        {
+            let arguments = request.launch.arguments.len() / 8;
             self.add_as("AMDGPU", format_args!(
-                "#Args: {arguments} Teams x Thrds: {blocks:4}x{threads:4} (MaxFlatWorkGroupSize: {}) LDS Usage: {}B #VGPRs: {} Tripcount: {}",
-                info.max_block_threads, info.static_shared_bytes, info.registers, request.trip_count
+                "#Args: {arguments} Teams x Thrds: {blocks:4}x{threads:4} (MaxFlatWorkGroupSize: {}) LDS Usage: {}B #SGPRs/VGPRs: {}/{} #SGPR/VGPR Spills: {}/{} Tripcount: {}",
+                recorded.max_block_threads, kernel.info().static_shared_bytes, recorded.scalar_registers, recorded.vector_registers, recorded.spills.0, recorded.spills.1, request.trip_count
             ));
         }
     }

@@ -29,6 +29,10 @@ pub struct Kernel {
     pub max_block_threads: u32,
     /// The vector registers of each thread.
     pub vector_registers: u32,
+    /// The scalar registers of each wave.
+    pub scalar_registers: u32,
+    /// How many scalar and how many vector registers are spilled.
+    pub spills: (u32, u32),
     /// Whether its stack can outgrow the size that the compiler recorded.
     pub dynamic_stack: bool,
 }
@@ -108,6 +112,12 @@ struct KernelEntry {
     max_block_threads: u32,
     #[serde(rename = ".vgpr_count")]
     vector_registers: u32,
+    #[serde(rename = ".sgpr_count", default)]
+    scalar_registers: u32,
+    #[serde(rename = ".sgpr_spill_count", default)]
+    scalar_spills: u32,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    vector_spills: u32,
     #[serde(rename = ".uses_dynamic_stack", default)]
     dynamic_stack: bool,
     #[serde(rename = ".args", default)]
@@ -185,6 +195,8 @@ impl KernelEntry {
             hidden,
             max_block_threads: self.max_block_threads,
             vector_registers: self.vector_registers,
+            scalar_registers: self.scalar_registers,
+            spills: (self.scalar_spills, self.vector_spills),
             dynamic_stack: self.dynamic_stack,
         })
     }

@@ -1,6 +1,7 @@
 //! Expands a construct's clauses into one flat list of items, and mends what compilers leave out.
 
 use super::{Clause, MapList, MapType, Mapper, Name};
+use crate::events::Activity;
 use crate::failure::{Failure, Outcome};
 use crate::mapping::{Item, Plan, Role, Section};
 
@@ -15,11 +16,11 @@ struct Dimension {
 
 impl MapList {
     /// Fills the plan with one item for each clause, followed by those that the clauses expand to.
-    /// Pointers in the program's data are read only when `entering`.
+
     ///
     /// # Safety
     /// The list is a compiler's, and what it names is alive.
-    pub(crate) unsafe fn expand(&self, plan: &mut Plan, entering: bool) -> Outcome {
+    pub(crate) unsafe fn expand(&self, plan: &mut Plan, activity: Activity) -> Outcome {
         plan.items.clear();
         plan.clauses = self.count as usize;
         let unusual = MapType::NON_CONTIGUOUS | MapType::ATTACH | MapType::PTR_AND_OBJ;
@@ -28,14 +29,14 @@ impl MapList {
         unsafe {
             for index in 0..plan.clauses {
                 let (clause, mapper) = self.clause(index);
-                plan.items.push(read_item(clause, entering)?);
+                plan.items.push(read_item(clause, activity)?);
                 expands |= clause.flags.has(unusual)
                     || clause.flags.parent().is_some()
                     || mapper.is_some();
             }
             for index in (0..plan.clauses).take_while(|_| expands) {
                 let (clause, mapper) = self.clause(index);
-                expand_clause(plan, index, clause, mapper, entering)?;
+                expand_clause(plan, index, clause, mapper, activity)?;
             }
         }
         Ok(())
@@ -71,7 +72,7 @@ impl MapList {
 }
 
 #[inline]
-unsafe fn read_item(clause: Clause, entering: bool) -> Outcome<Item> {
+unsafe fn read_item(clause: Clause, activity: Activity) -> Outcome<Item> {
     let Clause {
         base,
         begin,
@@ -105,6 +106,8 @@ unsafe fn read_item(clause: Clause, entering: bool) -> Outcome<Item> {
     } else if flags.has(MapType::ATTACH) {
         item.role = Role::Attach;
     }
+    // At an exit the pointer may be gone already, and its value is not needed.
+    let entering = matches!(activity, Activity::Region | Activity::EnterData);
     if entering && flags.has(MapType::PTR_AND_OBJ | MapType::ATTACH) && base != 0 {
         // SAFETY: with either flag the base is the address of a pointer in the program's data.
         (item.pointer, item.base) = (base, unsafe { (base as *const usize).read_unaligned() });
@@ -117,7 +120,7 @@ unsafe fn expand_clause(
     index: usize,
     clause: Clause,
     mapper: Option<Mapper>,
-    entering: bool,
+    activity: Activity,
 ) -> Outcome {
     let (
         Plan {
@@ -145,14 +148,18 @@ unsafe fn expand_clause(
             // SAFETY: the mapper is the compiler's, and so is what it makes.
             unsafe {
                 for &component in components.of(mapper, clause) {
-                    items.push(read_item(inherit(component, &whole), entering)?);
+                    items.push(read_item(inherit(component, &whole), activity)?);
                 }
             }
         }
         // clang writes `map(p, p[:n])` as this one clause, and counts on `p` getting storage.
         (Role::Map, None) if flags.has(MapType::PTR_AND_OBJ) => {
-            let alone = flags.parent().is_none() && !flags.has(MapType::TARGET_PARAM);
-            if alone && clause.base != 0 {
+            let by_value = activity == Activity::Region && flags.has(MapType::TARGET_PARAM);
+            let covered = flags.parent().is_some()
+                || items[..index].last().is_some_and(|before| {
+                    before.role == Role::Map && before.section.range().contains(&clause.base)
+                });
+            if !by_value && !covered && clause.base != 0 {
                 let pointer = Section {
                     begin: clause.base,
                     bytes: size_of::<usize>(),

@@ -59,9 +59,9 @@ impl Device {
     ) -> Outcome {
         let plan = &mut lane.plan;
         plan.directive = scope.directive;
-        let entering = matches!(scope.activity, Activity::Region | Activity::EnterData);
+
         // SAFETY: as the caller promises.
-        unsafe { list.expand(plan, entering) }?;
+        unsafe { list.expand(plan, scope.activity) }?;
         self.load_owners_of(&plan.items);
         scope.emit(|| Event::Construct(Phase::Begin, &plan.items[..plan.clauses]));
         Ok(())
@@ -103,14 +103,9 @@ impl Device {
         }
         drop(environment);
         lane.await_dependencies()?;
+        lane.report_items(scope, false);
         lane.upload(scope)?;
-        if is_watched() {
-            for item in &lane.plan.items {
-                scope.emit(|| {
-                    Event::Planned(item, lane.plan.touch_of(item).map(|touch| &touch.mapping))
-                });
-            }
-        }
+        lane.report_items(scope, true);
         Ok(())
     }
 

@@ -132,6 +132,17 @@ impl Lane {
         }
     }
 
+    /// Tells the observers of the items that have storage, or of those that have none.
+    #[inline]
+    pub(super) fn report_items(&self, scope: &Scope, with_storage: bool) {
+        for item in self.plan.items.iter().take_while(|_| is_watched()) {
+            let mapping = self.plan.touch_of(item).map(|touch| &touch.mapping);
+            if mapping.is_some() == with_storage {
+                scope.emit(|| Event::Planned(item, mapping));
+            }
+        }
+    }
+
     /// Says that the uploads are complete.
     #[inline]
     pub(super) fn mark_landed(&self) {

@@ -20,7 +20,7 @@ const DESTRUCTOR_KERNELS: [&str; 2] = ["amdgcn.device.fini", "nvptx$device$fini"
 /// One library's code and variables on one device.
 pub(crate) struct Program {
     pub(super) module: Module,
-    image: &'static [u8],
+    pub(crate) image: &'static [u8],
     variables: Vec<Mapping>,
     /// From clang 16, in the order in which they run.
     destructors: Vec<outboard::Kernel>,

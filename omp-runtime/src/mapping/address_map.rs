@@ -3,6 +3,8 @@
 //! The standard B-tree frees and allocates nodes as a region's mappings come and go. This one is
 //! two levels of sorted arrays, and keeps emptied leaves for reuse.
 
+use std::cell::Cell;
+
 const LEAF_CAPACITY: usize = 128;
 const SPARE_LEAVES: usize = 8;
 
@@ -15,6 +17,8 @@ pub(super) struct AddressMap<V> {
     /// Keys from `bounds[i]` on belong to leaves after the `i`th.
     bounds: Vec<usize>,
     spare: Vec<Leaf<V>>,
+    /// The leaf of the last search. Programs tend to walk through their data in order.
+    recent: Cell<usize>,
 }
 
 impl<V> Default for AddressMap<V> {
@@ -23,6 +27,7 @@ impl<V> Default for AddressMap<V> {
             leaves: vec![Vec::new()],
             bounds: Vec::new(),
             spare: Vec::new(),
+            recent: Cell::new(0),
         }
     }
 }
@@ -31,11 +36,19 @@ impl<V: Copy> AddressMap<V> {
     /// The leaf for `key`, and the position in it of the first larger key.
     #[inline]
     fn locate(&self, key: usize) -> (usize, usize) {
-        let leaf = self.bounds.partition_point(|&bound| bound <= key);
-        (
-            leaf,
-            self.leaves[leaf].partition_point(|entry| entry.0 <= key),
-        )
+        let mut leaf = self.recent.get().min(self.bounds.len());
+        let (below, above) = self.bounds.split_at(leaf);
+        if below.last().is_some_and(|&bound| key < bound)
+            || above.first().is_some_and(|&bound| bound <= key)
+        {
+            leaf = self.bounds.partition_point(|&bound| bound <= key);
+            self.recent.set(leaf);
+        }
+        let entries = &self.leaves[leaf];
+        match entries.last() {
+            Some(last) if last.0 > key => (leaf, entries.partition_point(|entry| entry.0 <= key)),
+            _ => (leaf, entries.len()),
+        }
     }
 
     /// The values of the last key at or below `key`, and of the first above it.
@@ -77,7 +90,13 @@ impl<V: Copy> AddressMap<V> {
             .spare
             .pop()
             .unwrap_or_else(|| Vec::with_capacity(LEAF_CAPACITY));
-        upper.extend(leaf.drain(LEAF_CAPACITY / 2..));
+        // Keys that come in rising order leave their leaves nearly full.
+        let kept = if after == LEAF_CAPACITY {
+            LEAF_CAPACITY - LEAF_CAPACITY / 8
+        } else {
+            LEAF_CAPACITY / 2
+        };
+        upper.extend(leaf.drain(kept..));
         self.bounds.insert(index, upper[0].0);
         self.leaves.insert(index + 1, upper);
         self.insert(key, value)

@@ -31,7 +31,7 @@ struct Fit {
 
 impl Fit {
     /// Types are not known. But none is aligned to more than its size, and a part of an array or
-    /// struct must keep whatever alignment the whole has on the host.
+    /// struct must sit as it does in the whole on the host.
     fn of(mapping: &Mapping) -> Self {
         let by_size = (1 << mapping.bytes().ilog2()).clamp(LEAST_ALIGNMENT, MOST_ALIGNMENT);
         if mapping.base == mapping.begin {
@@ -40,9 +40,9 @@ impl Fit {
                 lead: 0,
             };
         }
-        let of_whole = 1 << (mapping.base | MOST_ALIGNMENT).trailing_zeros();
+        let of_whole = 1 << (mapping.base | by_size).trailing_zeros();
         Self {
-            alignment: by_size.max(of_whole),
+            alignment: by_size,
             lead: mapping.begin % of_whole,
         }
     }

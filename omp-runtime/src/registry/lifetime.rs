@@ -21,15 +21,19 @@ pub(crate) fn watch() {
     extern "C" fn exiting() {
         EXITING_THREAD.store(this_thread(), Ordering::Release);
     }
+    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
+    unsafe { libc::atexit(exiting) };
+    watch_forks();
+}
+
+/// Call this when a driver or device has started, which the child of a `fork` cannot use.
+pub(super) fn watch_forks() {
     extern "C" fn forked() {
         FORKED.store(true, Ordering::Relaxed);
     }
-    static WATCHING_FORKS: Once = Once::new();
-    // SAFETY: the handlers only store to atomics, and this library is never unloaded.
-    unsafe {
-        libc::atexit(exiting);
-        WATCHING_FORKS.call_once(|| _ = libc::pthread_atfork(None, None, Some(forked)));
-    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: as in `watch`.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
 }
 
 pub(super) fn is_exiting() -> bool {
@@ -45,7 +49,7 @@ pub(super) fn is_forked() -> bool {
 pub(crate) fn check_not_forked() -> Outcome {
     if is_forked() {
         return Err(Failure::other(
-            "this process was forked after a device had started, and the child of a fork cannot use it: fork before the first offload, or exec in the child",
+            "this process was forked after a device or its driver had started, and the child of a fork cannot use them: exec in the child, or load the offloading code only after the fork",
         ));
     }
     Ok(())

@@ -96,6 +96,12 @@ pub fn admit_all_devices() {
 }
 
 fn admit(matching: Vec<(usize, usize)>) {
+    if matching
+        .iter()
+        .any(|&device| kind(device) != DeviceKind::CPU)
+    {
+        super::lifetime::watch_forks();
+    }
     let mut admitted = ADMITTED.lock();
     for device in matching {
         if !admitted.contains(&device) && admitted.len() < MOST_DEVICES {
