@@ -44,6 +44,9 @@ caught! {
     is_always_done: "queues/query_without_blocking", "while its kernel runs";
     ignores_events: "events/", "had to wait";
     does_not_wait: "events/", "while the kernel ran";
+    calls_back_at_once: "callbacks/follow_earlier_work", "the kernel's word";
+    awaits_no_value: "values/are_awaited_by_each_comparison", "passed for";
+    has_its_own_clock: "timestamps/follow_the_queue_on_the_hosts_clock", "is not between";
 }
 
 #[test]

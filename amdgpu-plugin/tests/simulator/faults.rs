@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use plugin_api::abi::{Comparison, Condition};
+use plugin_api::services::Ordering;
 use plugin_api::{Code, DeviceOptions, Error, MemoryKind};
 
 use crate::process::{Scenario, scenario};
@@ -23,6 +25,11 @@ pub const SCENARIOS: &[Scenario] = &[
         "FAIL=memory-fault:3"
     ),
     scenario!(a_memory_fault_fails_the_other_gpu_too, "TOPOLOGY=peers"),
+    scenario!(
+        a_fault_cancels_callbacks_and_ends_waits_for_values,
+        "SEED=1",
+        "SEED=2"
+    ),
     scenario!(a_failed_copy_ends_a_wait, "FAIL=copy-error"),
     scenario!(a_failed_copy_ends_a_polling_loop, "FAIL=copy-error"),
 ];
@@ -161,4 +168,35 @@ fn a_memory_fault_fails_the_other_gpu_too() {
         Rig::open(1, &options).err().unwrap().code(),
         Code::DEVICE_FAULT
     );
+}
+
+fn a_fault_cancels_callbacks_and_ends_waits_for_values() {
+    unsafe extern "C" fn set(word: *mut std::ffi::c_void) {
+        call!(word.cast::<u64>().write_volatile(1));
+    }
+    let rig = Rig::new();
+    let [gate, called, never] = rig.words(3) else {
+        unreachable!()
+    };
+    let [mut culprit, mut waiter] = [(); 2].map(|()| rig.queue());
+    let one = Condition::new(Comparison::EQUAL, 1);
+    call!(Device::await_value(
+        &mut waiter,
+        address(never),
+        MemoryKind::HOST,
+        one
+    ))
+    .unwrap();
+    rig.launch(&mut culprit, c"misbehave", &[address(gate), WILD]);
+    call!(Device::queue_callback(
+        &mut culprit,
+        set,
+        called.as_ptr().cast()
+    ))
+    .unwrap();
+    gate.store(1, SeqCst);
+    for mut queue in [waiter, culprit] {
+        assert_eq!(queue.wait().unwrap_err().code(), Code::DEVICE_FAULT);
+    }
+    assert_eq!(called.load(SeqCst), 0);
 }

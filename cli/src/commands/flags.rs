@@ -52,7 +52,7 @@ impl Flags {
         words.both.push("-fopenmp".into());
         match &self.target {
             Target::Cpu => words.add_cpu(&compiler, lib),
-            Target::Amd(gpu) => words.add_amd(&compiler, gpu)?,
+            Target::Amd(gpu) => words.add_amd(&compiler, gpu, lib)?,
             Target::Nvidia(gpu) => words.add_nvidia(&compiler, gpu)?,
         }
         // The program then runs on Outboard by itself. `-Wl,` would split a path at its commas.
@@ -95,8 +95,13 @@ impl Words {
         }
     }
 
-    fn add_amd(&mut self, compiler: &Compiler, gpu: &str) -> Result<()> {
+    fn add_amd(&mut self, compiler: &Compiler, gpu: &str, lib: &Path) -> Result<()> {
         self.both.push(joined("--offload-arch=", gpu));
+        // The device library gives printf, puts and assert in the form that this version calls.
+        if compiler.family == Family::Clang && compiler.major == 19 {
+            let library = lib.with_file_name("include").join("outboard_device.h");
+            self.compile.extend(["-include".into(), library.into()]);
+        }
         // LLVM 19 crashes when it links for AMD with less.
         self.link.push("-O2".into());
         if let Some(rocm) = folder_from("ROCM_PATH").filter(|_| compiler.family == Family::Clang) {

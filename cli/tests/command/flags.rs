@@ -120,6 +120,22 @@ fn clang_and_flang_build_for_amd() {
 }
 
 #[test]
+fn regions_print_on_amd() {
+    unless_skipped("regions_print_on_amd", |fixture| {
+        let source = r#"
+            #include <stdio.h>
+            int main(void) {
+                int seed = 3;
+                #pragma omp target map(to: seed)
+                printf("%d %s\n", 6 * seed, "3");
+            }"#;
+        stdout(&mut build(fixture, V19, source, &in_two_steps("gfx942"))?);
+        assert_runs_on_the_simulator(fixture);
+        Ok(())
+    });
+}
+
+#[test]
 fn rocm_brings_libm() {
     unless_skipped("rocm_brings_libm", |fixture| {
         let source = format!("#include <math.h>\n{}", c_with("lround(cbrt(seed * 9))"));

@@ -62,6 +62,15 @@ impl Buffer {
         })))
     }
 
+    /// Host memory of this crate's own, of which pointer info knows nothing.
+    pub(crate) fn internal(device: &Device, bytes: usize) -> Result<Self> {
+        let mut buffer = Self::allocate(device, MemoryKind::HOST, bytes)?;
+        Arc::get_mut(&mut buffer.0)
+            .expect("it has no clone yet")
+            .listing = None;
+        Ok(buffer)
+    }
+
     /// A range that lies in these mappings, which the device can read and write.
     pub(crate) fn mapped(
         device: &Device,

@@ -108,7 +108,7 @@ struct Watch {
 
 impl Watcher {
     fn start(device: &Device) -> Result<Self> {
-        let words = device.allocate(MemoryKind::HOST, 2 * WORD_BYTES)?;
+        let words = Buffer::internal(device, 2 * WORD_BYTES)?;
         // SAFETY: the watcher keeps the words until its thread has ended.
         let [gate, landing] = [0, 1]
             .map(|index| unsafe { AtomicU64::from_ptr((words.address() as *mut u64).add(index)) });

@@ -7,7 +7,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use plugin_api::{Address, MemoryKind, Result};
+use plugin_api::{Address, Result};
 
 use super::{FAILED, call_host_function, print};
 use crate::{Buffer, Device};
@@ -51,7 +51,7 @@ pub(super) struct Channel {
 impl Channel {
     pub(super) fn new(device: &Device) -> Result<Self> {
         let bytes = size_of::<[Slot; SLOTS]>() + size_of::<Address>();
-        let memory = device.allocate(MemoryKind::HOST, bytes)?;
+        let memory = Buffer::internal(device, bytes)?;
         let channel = Self {
             memory,
             pieces: vec![Vec::new(); SLOTS],
