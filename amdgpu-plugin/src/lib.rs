@@ -14,8 +14,17 @@ mod module;
 mod plugin;
 mod queue;
 mod ring;
+mod services;
 
 #[doc(hidden)]
 pub use plugin::Amdgpu;
 
-plugin_api::export_plugin!(Amdgpu, timestamps, ordering, scheduling);
+plugin_api::export_plugin!(
+    Amdgpu,
+    transfers,
+    managed,
+    virtual_memory,
+    timestamps,
+    ordering,
+    scheduling
+);

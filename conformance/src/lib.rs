@@ -1,4 +1,5 @@
-//! Checks a plugin against the contract of the C table, through which alone it talks to it.
+//! Checks a plugin against the contract of the C table, and its optional `services`
+//! through the `outboard` crate, which builds some of them.
 //!
 //! The checks of `groups` run in a `worker` process, so that the `supervisor` can name the one in
 //! which a plugin crashed or hung. They reach the table through `handles`.
@@ -9,6 +10,7 @@ mod handles;
 mod images;
 mod queue_services;
 mod report;
+mod services;
 mod supervisor;
 mod worker;
 
@@ -73,7 +75,9 @@ pub unsafe fn run(plugin: &Path, options: &Options, out: &mut dyn Write) -> Resu
         for (check_index, check) in group.checks.iter().enumerate() {
             let devices = match check.scope {
                 Scope::Plugin(_) | Scope::ThenRelease => vec![None],
-                Scope::Device(_) | Scope::ThenExit(_) => (0..device_count).map(Some).collect(),
+                Scope::Device(_) | Scope::ThenExit(_) | Scope::Service(_) | Scope::Pair(_) => {
+                    (0..device_count).map(Some).collect()
+                }
             };
             for device in devices {
                 let outcome = supervisor.ask(Request::Check {

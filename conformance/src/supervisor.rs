@@ -43,7 +43,7 @@ impl<'a> Supervisor<'a> {
         if self.has_hung {
             return Ok(Outcome::Skipped("an earlier check hung".into()));
         }
-        let mut worker = match self.worker.take() {
+        let mut worker = match self.worker.take().filter(|_| !request.is_first()) {
             Some(worker) => worker,
             None => self.spawn()?,
         };

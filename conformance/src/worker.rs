@@ -12,6 +12,8 @@ use std::sync::Mutex;
 
 use crate::groups::{GROUPS, Scope, Skip};
 use crate::handles::Plugin;
+use crate::services::ipc::Partner;
+use crate::services::{self, Rig};
 
 #[derive(Clone, Copy)]
 pub enum Request {
@@ -46,13 +48,21 @@ impl Request {
         }
     }
 
+    /// Whether it needs a worker that has started no driver, and so can fork.
+    pub fn is_first(self) -> bool {
+        matches!(self.scope(), Some(Scope::Pair(_)))
+    }
+
     /// Whether the worker exits once it has answered.
     pub fn is_last(self) -> bool {
-        let Self::Check { group, check, .. } = self else {
-            return false;
-        };
-        let scope = &GROUPS[group].checks[check].scope;
-        matches!(scope, Scope::ThenExit(_) | Scope::ThenRelease)
+        self.is_first() || matches!(self.scope(), Some(Scope::ThenExit(_) | Scope::ThenRelease))
+    }
+
+    fn scope(self) -> Option<&'static Scope> {
+        match self {
+            Self::Check { group, check, .. } => Some(&GROUPS[group].checks[check].scope),
+            Self::CountDevices => None,
+        }
     }
 }
 
@@ -118,7 +128,8 @@ pub fn serve(socket: UnixStream, path: &Path, image: Option<Vec<u8>>) -> ! {
     let mut requests = BufReader::new(socket).lines().map_while(Result::ok);
     let plugin = Plugin::load(path, image);
     let instance = LazyCell::new(|| plugin.open());
-    let mut devices = BTreeMap::new();
+    let (mut devices, mut rigs) = (BTreeMap::new(), BTreeMap::new());
+    let runtime = LazyCell::new(|| services::load(path));
     let answer = |result| match result {
         Ok(()) => Outcome::Passed.send(socket),
         Err(Skip(reason)) => Outcome::Skipped(reason).send(socket),
@@ -134,9 +145,21 @@ pub fn serve(socket: UnixStream, path: &Path, image: Option<Vec<u8>>) -> ! {
             continue;
         };
         let (device, open) = (devices.entry(index), || instance.open_device(index));
+        let rig = || Rig::open(&runtime, index as usize, plugin.given_image.as_deref());
         match GROUPS[group].checks[check].scope {
             Scope::Plugin(check) => answer(check(&instance)),
             Scope::Device(check) => answer(check(device.or_insert_with(open))),
+            Scope::Service(check) => answer(check(rigs.entry(index).or_insert_with(rig))),
+            Scope::Pair(check) => {
+                // SAFETY: this is the worker's first request, so it has no other thread.
+                let mut partner = unsafe { Partner::fork() };
+                let verdict = check(&rig(), &mut partner);
+                drop(runtime);
+                if !partner.is_child {
+                    answer(verdict);
+                }
+                std::process::exit(0);
+            }
             Scope::ThenExit(check) => {
                 answer(check(device.or_insert_with(open)));
                 std::process::exit(0);
@@ -147,8 +170,8 @@ pub fn serve(socket: UnixStream, path: &Path, image: Option<Vec<u8>>) -> ! {
             }
         }
     }
-    drop(devices);
-    drop(instance);
+    drop((devices, rigs));
+    drop((instance, runtime));
     answer(Ok(()));
     std::process::exit(0)
 }

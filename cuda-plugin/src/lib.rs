@@ -20,4 +20,12 @@ mod startup;
 #[doc(hidden)]
 pub use plugin::Cuda;
 
-plugin_api::export_plugin!(Cuda, timestamps, ordering, scheduling);
+plugin_api::export_plugin!(
+    Cuda,
+    transfers,
+    managed,
+    virtual_memory,
+    timestamps,
+    ordering,
+    scheduling
+);

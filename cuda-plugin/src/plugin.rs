@@ -130,6 +130,7 @@ impl Gpu {
         info.uid.set_text(&self.uid()?);
         info.kind = DeviceKind::GPU;
         info.memory_bytes = self.memory_bytes()?;
+        info.services = info.services | self.memory_services()?;
         info.clock_hz = CLOCK_HZ;
         for (flag, attribute) in [
             (

@@ -26,6 +26,7 @@ pub struct HostPlugin {
 }
 
 pub struct HostDevice {
+    pub(crate) index: u32,
     stack: Stack,
 }
 
@@ -53,7 +54,7 @@ impl Plugin for HostPlugin {
         info.max_block_threads = 1;
         info.max_block = [1; 3];
         info.max_grid = [1; 3];
-        info.services = info.services | crate::services::FOR_QUEUES;
+        info.services = crate::services::for_memory() | crate::services::FOR_QUEUES;
         Ok(Self { count, info })
     }
 
@@ -79,9 +80,9 @@ impl Plugin for HostPlugin {
         image::check(image).map(drop)
     }
 
-    fn open_device(&self, _: u32, options: &DeviceOptions) -> Result<HostDevice> {
+    fn open_device(&self, index: u32, options: &DeviceOptions) -> Result<HostDevice> {
         let stack = Stack::at_least(options.stack_bytes);
-        Ok(HostDevice { stack })
+        Ok(HostDevice { index, stack })
     }
 }
 

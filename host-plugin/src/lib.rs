@@ -22,7 +22,15 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-plugin_api::export_plugin!(device::HostPlugin, timestamps, ordering, scheduling);
+plugin_api::export_plugin!(
+    device::HostPlugin,
+    transfers,
+    managed,
+    virtual_memory,
+    timestamps,
+    ordering,
+    scheduling
+);
 
 /// No lock here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

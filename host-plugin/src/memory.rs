@@ -10,8 +10,9 @@ use plugin_api::{Address, Code, Error, Memory, MemoryKind, Result};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use crate::device::HostDevice;
+use crate::services::managed;
 
-const PAGE_BYTES: usize = 4 << 10;
+pub const PAGE_BYTES: usize = 4 << 10;
 /// Blocks of this size and more are mapped, since huge pages make their first use far cheaper.
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// Successive mapped blocks start this much further into their first huge page. Otherwise the
@@ -31,6 +32,7 @@ impl Memory for HostDevice {
             ));
         }
         let block = match small_layout(bytes) {
+            _ if kind == MemoryKind::SHARED => managed::allocate(bytes),
             // SAFETY: the layout is not empty.
             Some(layout) => match unsafe { System.alloc(layout) } {
                 block if block.is_null() => Err(io::ErrorKind::OutOfMemory.into()),
@@ -44,7 +46,11 @@ impl Memory for HostDevice {
         })
     }
 
-    unsafe fn free(&self, _: MemoryKind, address: Address, bytes: usize) -> Result<()> {
+    unsafe fn free(&self, kind: MemoryKind, address: Address, bytes: usize) -> Result<()> {
+        if kind == MemoryKind::SHARED {
+            // SAFETY: as the caller promises.
+            return unsafe { managed::free(address, bytes) };
+        }
         if let Some(layout) = small_layout(bytes) {
             // SAFETY: a block of this size came from `System`, with this layout.
             unsafe { System.dealloc(address as *mut u8, layout) };
@@ -85,16 +91,21 @@ fn small_layout(bytes: usize) -> Option<Layout> {
     layout.ok().filter(|_| bytes < HUGE_PAGE_BYTES)
 }
 
-fn map(bytes: usize) -> io::Result<*mut c_void> {
-    static MAPPED: AtomicUsize = AtomicUsize::new(0);
-
-    // A kernel that overcommits would agree, and kill the process once the block is used.
+/// A kernel that overcommits would agree to any size, and kill the process once it is used.
+pub fn check_capacity(bytes: usize) -> io::Result<()> {
     let capacity = capacity();
     if bytes as u64 > capacity {
         return Err(io::Error::other(format!(
             "the machine has {capacity} bytes"
         )));
     }
+    Ok(())
+}
+
+fn map(bytes: usize) -> io::Result<*mut c_void> {
+    static MAPPED: AtomicUsize = AtomicUsize::new(0);
+
+    check_capacity(bytes)?;
     let stagger = MAPPED.fetch_add(1, Ordering::Relaxed) % STAGGER_STEPS * STAGGER_BYTES;
     let length = (stagger + bytes).next_multiple_of(PAGE_BYTES);
     let access = ProtFlags::READ | ProtFlags::WRITE;

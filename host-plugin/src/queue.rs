@@ -34,6 +34,16 @@ impl HostQueue {
             .filter(|end| !end.is_reached())
     }
 
+    /// Takes a step now if nothing is ahead of it, and otherwise in its turn.
+    pub fn run_in_order(&mut self, step: impl FnOnce() + Send + 'static) -> Result<()> {
+        if self.unfinished().is_some() {
+            // SAFETY: the step owns all that it names.
+            return unsafe { self.defer(Work::Run(Box::new(step)), &[]) };
+        }
+        step();
+        Ok(())
+    }
+
     /// Does the work now if nothing is ahead of it.
     ///
     /// # Safety

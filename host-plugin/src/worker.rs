@@ -22,6 +22,8 @@ pub enum Work {
         bytes: usize,
     },
     Launch(Kernel),
+    /// A step of a service for memory.
+    Run(Box<dyn FnOnce() + Send>),
     Await(Point),
     /// Notes the time.
     Stamp(Stamp),
@@ -47,6 +49,7 @@ impl Work {
             }
             // SAFETY: the kernel is sound for its arguments.
             Self::Launch(kernel) => unsafe { kernel.call(arguments) },
+            Self::Run(step) => step(),
             Self::Await(point) => point.line.completed.wait_for(point.steps),
             Self::Stamp(stamp) => stamp.store(plugin_support::now_ns(), Relaxed),
             // SAFETY: the callback is sound for its data.

@@ -28,7 +28,7 @@ pub(crate) struct Pool {
 /// The pools that one GPU uses.
 pub(crate) struct Pools {
     pub device: Pool,
-    /// Serves both `HOST` and `SHARED` memory.
+    /// Serves `HOST` memory, and `SHARED` memory where the kernel cannot migrate pages.
     pub host: Pool,
     pub kernarg: Pool,
     pub lds_bytes: u32,

@@ -98,6 +98,8 @@ impl Agent<'_> {
 
         let mut info = self.limits()?;
         info.flags = self.flags(target, profile)?;
+        let for_memory = crate::services::for_memory(self.driver, pools.device.gpus.len() > 1)?;
+        info.services = info.services | for_memory;
         info.memory_bytes = pools.device.bytes as u64;
         info.services = info.services | self.queue_services()?;
         let cooperative_units = self.newer(HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT)?;

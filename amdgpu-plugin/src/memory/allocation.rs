@@ -116,6 +116,15 @@ impl Allocations {
         below.is_some_and(|(_, found)| found.pool.on_host && found.can_serve(gpu, address, bytes))
     }
 
+    /// Whether an address lies in an allocation from a GPU's own pool.
+    pub fn is_gpu_memory(&self, address: Address) -> bool {
+        let allocations = self.0.read();
+        let below = allocations.range(..=address).next_back();
+        below.is_some_and(|(start, found)| {
+            !found.pool.on_host && address - start < found.bytes as u64
+        })
+    }
+
     /// Lets `gpu` reach a range that another device allocated, and says whether that is possible.
     pub fn admit(&self, gpu: hsa_agent_t, address: Address, bytes: usize) -> Result<bool> {
         match self.0.write().range_mut(..=address).next_back() {

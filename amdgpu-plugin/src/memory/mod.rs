@@ -4,7 +4,7 @@ mod allocation;
 mod blocks;
 mod pins;
 
-use plugin_api::{Address, Code, Error, Memory, MemoryKind, Result};
+use plugin_api::{Address, Code, Error, Memory, MemoryKind, Result, Services};
 
 pub(crate) use allocation::{Allocation, Allocations};
 pub(crate) use blocks::{Block, Blocks};
@@ -12,8 +12,14 @@ pub(crate) use pins::{Lock, Pins, Reach};
 
 use crate::context::Context;
 use crate::device::Device;
+use crate::services::managed;
 
 impl Context {
+    /// Without HMM in the kernel, `SHARED` memory is fine-grained host memory that stays put.
+    fn migrates(&self, kind: MemoryKind) -> bool {
+        kind == MemoryKind::SHARED && self.gpu.info.services.contains(Services::MANAGED)
+    }
+
     /// How this GPU reaches a host range that we allocated or pinned. It makes no HSA call.
     pub fn known_host_range(&self, host: usize, bytes: usize) -> Option<Reach> {
         let (system, gpu) = (&self.system, self.gpu.agent);
@@ -31,6 +37,7 @@ impl Memory for Device {
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Address> {
         let Context { system, gpu, .. } = &*self.context;
         let pool = match kind {
+            _ if self.context.migrates(kind) => return system.allocate_managed(bytes),
             MemoryKind::DEVICE => &gpu.pools.device,
             MemoryKind::HOST | MemoryKind::SHARED => &gpu.pools.host,
             _ => {
@@ -45,7 +52,11 @@ impl Memory for Device {
             .insert(Allocation::new(&system.driver, pool, bytes)?))
     }
 
-    unsafe fn free(&self, _kind: MemoryKind, address: Address, _bytes: usize) -> Result<()> {
+    unsafe fn free(&self, kind: MemoryKind, address: Address, bytes: usize) -> Result<()> {
+        if self.context.migrates(kind) {
+            // SAFETY: as the caller promises.
+            return unsafe { managed::free(address, bytes) };
+        }
         self.context.system.allocations.free(address)
     }
 

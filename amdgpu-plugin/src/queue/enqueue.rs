@@ -1,5 +1,6 @@
 //! Appends one operation to a queue, as a packet or as a job for a copy engine.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::scheduler::Placement;
 use super::timeline::{Held, Operation, Point, Points, Signals, Work};
 use super::{Queue, Unit};
 use crate::context::Context;
-use crate::driver::{HardwareQueue, Packet, Signal};
+use crate::driver::{Driver, HardwareQueue, Packet, Signal};
 use crate::kernel::Kernel;
 
 /// A queue that nobody waits for gives back signals and blocks after this many operations.
@@ -168,9 +169,54 @@ impl Queue {
         bytes: usize,
         held: Held,
     ) -> Result<()> {
+        let (destination, source) = (to.1, from.1);
+        let agents = Cell::new((to.0, from.0));
+        let choose = |queue: &Self| {
+            let unit = queue.steer(&mut to.0, &mut from.0);
+            agents.set((to.0, from.0));
+            unit
+        };
+        self.enqueue_outside(held, choose, |driver, count, after, signal| {
+            let (to, from) = agents.get();
+            // SAFETY: the operation holds the signals, and the caller vouches for the ranges.
+            let status = unsafe {
+                (driver.hsa.hsa_amd_memory_async_copy)(
+                    destination as *mut c_void,
+                    to,
+                    source as *const c_void,
+                    from,
+                    bytes,
+                    count,
+                    after,
+                    signal,
+                )
+            };
+            driver.check(
+                status,
+                format_args!("cannot copy {bytes} bytes from {source:#x} to {destination:#x}"),
+            )
+        })
+    }
+
+    /// Appends a job that `submit` hands to ROCr, given the number and the list of the signals
+    /// that it must wait for, and its own signal.
+    pub(crate) fn enqueue_job(
+        &mut self,
+        submit: impl FnOnce(&Driver, u32, *const hsa_signal_t, hsa_signal_t) -> Result<()>,
+    ) -> Result<()> {
+        self.enqueue_outside(Held::default(), |_| Unit::Engine, submit)
+    }
+
+    /// Appends an operation that is no packet, on the unit that `choose` gives.
+    fn enqueue_outside(
+        &mut self,
+        held: Held,
+        choose: impl FnOnce(&Self) -> Unit,
+        submit: impl FnOnce(&Driver, u32, *const hsa_signal_t, hsa_signal_t) -> Result<()>,
+    ) -> Result<()> {
         self.adopt_foreign_work()?;
         let signal = self.begin()?;
-        let unit = self.steer(&mut to.0, &mut from.0);
+        let unit = choose(self);
         let after: Signals = self
             .predecessors()
             .iter()
@@ -179,26 +225,11 @@ impl Queue {
         let list = handles(&after);
         // ROCr refuses an empty list unless it is null.
         let first = list.first().map_or(std::ptr::null(), |_| list.as_ptr());
-        let driver = self.context.driver();
-        // SAFETY: the operation holds the signals, and the caller vouches for the ranges.
-        let status = unsafe {
-            (driver.hsa.hsa_amd_memory_async_copy)(
-                to.1 as *mut c_void,
-                to.0,
-                from.1 as *const c_void,
-                from.0,
-                bytes,
-                list.len() as u32,
-                first,
-                signal.handle,
-            )
-        };
-        driver.check(
-            status,
-            format_args!(
-                "cannot copy {bytes} bytes from {:#x} to {:#x}",
-                from.1, to.1
-            ),
+        submit(
+            self.context.driver(),
+            list.len() as u32,
+            first,
+            signal.handle,
         )?;
         self.commit(
             unit,

@@ -79,6 +79,15 @@ impl Queue {
         }
     }
 
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Whether the next operation needs a signal, to be timed by.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.intervals.open.is_some()
+    }
+
     /// Brings packets that others wrote to the exposed hardware queue into the timeline.
     fn adopt_foreign_work(&mut self) -> Result<()> {
         match &self.exposed {

@@ -21,6 +21,8 @@ pub use support::*;
 
 use crate::handles::{Device, Instance};
 use crate::queue_services;
+use crate::services::ipc::Partner;
+use crate::services::{self, Rig};
 
 pub const GROUPS: &[Group] = &[
     table::GROUP,
@@ -44,7 +46,14 @@ pub const GROUPS: &[Group] = &[
     queue_services::INDEPENDENT,
     queue_services::HOST_CALLS,
     threads::GROUP,
+    services::fill::GROUP,
+    services::rect::GROUP,
+    services::file::GROUP,
+    services::pointer_info::GROUP,
+    services::managed::GROUP,
+    services::virtual_memory::GROUP,
     exit::EXIT,
+    services::ipc::GROUP,
     exit::FAULTS,
 ];
 
@@ -63,6 +72,10 @@ pub enum Scope {
     Plugin(fn(&Instance) -> Verdict),
     /// Runs on each device.
     Device(fn(&Device) -> Verdict),
+    /// Runs on each device, as the `outboard` crate opens it.
+    Service(fn(&Rig) -> Verdict),
+    /// As `Service`, at once in a new process and in its child. The parent's verdict counts.
+    Pair(fn(&Rig, &mut Partner) -> Verdict),
     /// Runs on each device. The process then exits with nothing released, and must do so cleanly.
     ThenExit(fn(&Device) -> Verdict),
     /// Everything is released. The process then exits, and must do so cleanly.
@@ -92,4 +105,4 @@ macro_rules! group {
         }
     };
 }
-use group;
+pub(crate) use group;

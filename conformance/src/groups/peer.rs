@@ -2,11 +2,14 @@
 
 use super::{Group, Skip, Verdict, assert_bytes, group, offered, pattern, require};
 use crate::handles::{Buffer, Device, Span};
+use crate::services::peer::{copies_are_staged_to_another_plugin, copies_reach_a_neighbour};
 
 pub const GROUP: Group = group!("peer":
     Device(copies_touch_only_their_range),
     Device(copies_keep_queue_order),
     Device(share_a_pin),
+    Service(copies_reach_a_neighbour),
+    Service(copies_are_staged_to_another_plugin),
 );
 
 fn neighbour<'a>(device: &Device<'a>) -> Result<Device<'a>, Skip> {

@@ -10,7 +10,7 @@ mod values;
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use outboard::{Buffer, Code, Kernel, Launch, MemoryKind, Queue, Result, Services, Support};
+use outboard::{Buffer, Kernel, Launch, MemoryKind, Queue, Result, Services, Support};
 
 pub use callbacks::GROUP as CALLBACKS;
 pub use host_calls::GROUP as HOST_CALLS;
@@ -20,9 +20,10 @@ pub use timestamps::GROUP as TIMESTAMPS;
 pub use values::GROUP as VALUES;
 
 use crate::gate::Gate;
-use crate::groups::{Skip, Verdict, bytes_of, offered, refused};
+use crate::groups::{Skip, Verdict, bytes_of, offered};
 use crate::handles::{Device, succeed};
 use crate::images;
+use crate::services::assert_invalid;
 
 /// A group whose checks take a [`Rig`], and are skipped on a device without the service.
 macro_rules! service_group {
@@ -120,8 +121,4 @@ fn opening_soon(gate: &Buffer, calls: impl FnOnce() -> Verdict) -> Verdict {
         });
         calls()
     })
-}
-
-fn assert_invalid<T>(result: Result<T>, what: &str) {
-    refused(result, &[Code::INVALID_ARGUMENT], what);
 }

@@ -3,8 +3,9 @@
 #![allow(non_camel_case_types, non_snake_case)]
 #![allow(clippy::too_many_arguments, clippy::upper_case_acronyms)]
 
-use std::ffi::{c_char, c_float, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_float, c_int, c_uchar, c_uint, c_ulonglong, c_ushort, c_void};
 
+use super::structs::*;
 use super::{Call, Failure};
 
 macro_rules! handles {
@@ -92,6 +93,12 @@ pub type CUdevice_attribute = c_uint;
 pub type CUfunction_attribute = c_uint;
 pub type CUjit_option = c_uint;
 pub type CUlimit = c_uint;
+pub type CUmem_advise = c_uint;
+pub type CUmem_range_attribute = c_uint;
+pub type CUmemAllocationGranularity_flags = c_uint;
+pub type CUmemAllocationHandleType = c_uint;
+pub type CUmemGenericAllocationHandle = u64;
+pub type CUmemRangeHandleType = c_uint;
 pub type CUpointer_attribute = c_uint;
 
 constants! {
@@ -101,6 +108,7 @@ constants! {
         CUDA_ERROR_OUT_OF_MEMORY = 2,
         CUDA_ERROR_DEINITIALIZED = 4,
         CUDA_ERROR_DEVICE_UNAVAILABLE = 46,
+        CUDA_ERROR_INVALID_DEVICE = 101,
         CUDA_ERROR_INVALID_IMAGE = 200,
         CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
         CUDA_ERROR_ECC_UNCORRECTABLE = 214,
@@ -148,6 +156,38 @@ constants! {
         CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
         CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    }
+    CUdevice_attribute {
+        CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS = 89,
+        CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED = 102,
+        CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED = 103,
+        CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED = 110,
+        CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED = 124,
+    }
+    CUmem_advise {
+        CU_MEM_ADVISE_SET_READ_MOSTLY = 1,
+        CU_MEM_ADVISE_UNSET_READ_MOSTLY = 2,
+        CU_MEM_ADVISE_SET_PREFERRED_LOCATION = 3,
+        CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION = 4,
+        CU_MEM_ADVISE_SET_ACCESSED_BY = 5,
+        CU_MEM_ADVISE_UNSET_ACCESSED_BY = 6,
+    }
+    CUmem_range_attribute {
+        CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY = 1,
+        CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION = 2,
+        CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY = 3,
+        CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION = 4,
+    }
+    c_uint {
+        CU_MEM_ACCESS_FLAGS_PROT_READ = 1,
+        CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
+        CU_MEM_ALLOC_GRANULARITY_MINIMUM = 0,
+        CU_MEM_ALLOCATION_TYPE_PINNED = 1,
+        CU_MEM_ATTACH_SINGLE = 4,
+        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1,
+        CU_MEM_LOCATION_TYPE_DEVICE = 1,
+        CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1,
+        CU_MEMORYTYPE_UNIFIED = 4,
     }
     CUjit_option {
         CU_JIT_ERROR_LOG_BUFFER = 5,
@@ -274,5 +314,59 @@ functions! {
         fn cuStreamWaitValue64_v2(on: CUstream, at: CUdeviceptr, value: cuuint64_t, flags: c_uint);
         // Since CUDA 12.4.
         fn cuFuncGetParamInfo(of: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
+
+        fn cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice);
+        fn cuMemsetD8Async(to: CUdeviceptr, value: c_uchar, count: usize, on: CUstream);
+        fn cuMemsetD16Async(to: CUdeviceptr, value: c_ushort, count: usize, on: CUstream);
+        fn cuMemsetD32Async(to: CUdeviceptr, value: c_uint, count: usize, on: CUstream);
+        fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, on: CUstream);
+
+        fn cuMemAdvise(address: CUdeviceptr, bytes: usize, advice: CUmem_advise, at: CUdevice);
+        fn cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, to: CUdevice, on: CUstream);
+        fn cuMemRangeGetAttribute(
+            value: *mut c_void, room: usize, which: CUmem_range_attribute, address: CUdeviceptr,
+            bytes: usize,
+        );
+        fn cuStreamAttachMemAsync(on: CUstream, address: CUdeviceptr, bytes: usize, scope: c_uint);
+
+        fn cuMemGetAllocationGranularity(
+            bytes: *mut usize, kind: *const CUmemAllocationProp,
+            which: CUmemAllocationGranularity_flags,
+        );
+        fn cuMemAddressReserve(
+            address: *mut CUdeviceptr, bytes: usize, alignment: usize, hint: CUdeviceptr,
+            flags: c_ulonglong,
+        );
+        fn cuMemAddressFree(address: CUdeviceptr, bytes: usize);
+        fn cuMemCreate(
+            handle: *mut CUmemGenericAllocationHandle, bytes: usize,
+            kind: *const CUmemAllocationProp, flags: c_ulonglong,
+        );
+        fn cuMemRelease(handle: CUmemGenericAllocationHandle);
+        fn cuMemGetAllocationPropertiesFromHandle(
+            kind: *mut CUmemAllocationProp, handle: CUmemGenericAllocationHandle,
+        );
+        fn cuMemMap(
+            address: CUdeviceptr, bytes: usize, offset: usize,
+            handle: CUmemGenericAllocationHandle, flags: c_ulonglong,
+        );
+        fn cuMemUnmap(address: CUdeviceptr, bytes: usize);
+        fn cuMemSetAccess(
+            address: CUdeviceptr, bytes: usize, grants: *const CUmemAccessDesc, count: usize,
+        );
+        fn cuMemGetAccess(flags: *mut c_ulonglong, of: *const CUmemLocation, address: CUdeviceptr);
+        fn cuMemExportToShareableHandle(
+            descriptor: *mut c_void, handle: CUmemGenericAllocationHandle,
+            form: CUmemAllocationHandleType, flags: c_ulonglong,
+        );
+        fn cuMemImportFromShareableHandle(
+            handle: *mut CUmemGenericAllocationHandle, descriptor: *mut c_void,
+            form: CUmemAllocationHandleType,
+        );
+        // Since CUDA 11.7.
+        fn cuMemGetHandleForAddressRange(
+            descriptor: *mut c_void, address: CUdeviceptr, bytes: usize,
+            form: CUmemRangeHandleType, flags: c_ulonglong,
+        );
     }
 }

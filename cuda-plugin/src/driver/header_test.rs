@@ -3,11 +3,14 @@
 use std::process::Command;
 
 use super::api::{CONSTANTS, SIGNATURES};
+use super::structs::LAYOUTS;
 
 const PRELUDE: &str = "#include <cuda.h>
+#include <stddef.h>
 #define QUOTED(name) #name
 #define EXPANDED(name) QUOTED(name)
 typedef char c_char; typedef int c_int; typedef unsigned c_uint; typedef void c_void;
+typedef unsigned char c_uchar; typedef unsigned short c_ushort; typedef unsigned long long c_ulonglong;
 typedef size_t usize; typedef float c_float;
 _Static_assert(sizeof(CUresult) == 4 && sizeof(CUdevice) == 4, \"\");
 _Static_assert(sizeof(CUdeviceptr) == 8 && sizeof(CUuuid) == 16, \"\");
@@ -32,6 +35,10 @@ fn declarations_match_the_header() {
     let mut source = String::from(PRELUDE);
     for (name, value) in CONSTANTS {
         source += &format!("_Static_assert({name} == {value}, \"{name}\");\n");
+    }
+    for (expression, value) in LAYOUTS {
+        let expression = expression.replace("r#", "");
+        source += &format!("_Static_assert({expression} == {value}, \"{expression}\");\n");
     }
     for (name, parameters) in SIGNATURES {
         let parameters: Vec<_> = parameters.iter().map(|rust| c_type(rust)).collect();

@@ -4,6 +4,7 @@ mod api;
 mod failure;
 #[cfg(test)]
 mod header_test;
+mod structs;
 
 use std::sync::OnceLock;
 
@@ -11,6 +12,7 @@ use plugin_api::{Code, Error, Result};
 
 pub use api::*;
 pub use failure::{Call, Failure};
+pub use structs::*;
 
 const LIBRARY: &str = "libcuda.so.1";
 

@@ -1,0 +1,116 @@
+//! Fills with a pattern.
+
+use outboard::{MemoryKind, Services};
+
+use super::{Rig, assert_holds, assert_invalid, write};
+use crate::groups::{Group, Verdict, group, inverted, offered, pattern, require};
+use crate::handles::{Device, succeed};
+
+pub const GROUP: Group = group!("fill":
+    Device(a_declared_service_has_its_function),
+    Service(every_pattern_fills_only_its_range),
+    Service(fills_keep_queue_order),
+    Service(bad_input_changes_nothing),
+);
+
+/// The runtime would fall back on copies, and so hide a claim that is empty.
+fn a_declared_service_has_its_function(device: &Device) -> Verdict {
+    let (services, transfers) = (device.info.services, device.table.transfers);
+    if transfers.is_null() {
+        let any = [Services::FILL, Services::RECT]
+            .into_iter()
+            .any(|one| services.contains(one));
+        assert!(
+            !any,
+            "the device declares {services}, but has no transfers sub-table"
+        );
+        return require(false, "the plugin has no transfers sub-table");
+    }
+    // SAFETY: a sub-table starts with its size.
+    let transfers = unsafe { plugin_api::abi::read_sized(transfers) };
+    assert!(
+        transfers.fill.is_some() || !services.contains(Services::FILL),
+        "fill is null"
+    );
+    assert!(
+        transfers.copy_rect.is_some() || !services.contains(Services::RECT),
+        "copy_rect is null"
+    );
+    Ok(())
+}
+
+fn every_pattern_fills_only_its_range(rig: &Rig) -> Verdict {
+    let mut queue = rig.queue();
+    for kind in [MemoryKind::DEVICE, MemoryKind::HOST, MemoryKind::SHARED] {
+        let mut expected = pattern(0, 200_000);
+        let Ok(buffer) = offered(rig.device.allocate(kind, expected.len())) else {
+            continue;
+        };
+        write(&buffer, &expected);
+        for (length, count) in [
+            (1, 1),
+            (1, 70_001),
+            (2, 3),
+            (4, 40_001),
+            (8, 9_001),
+            (16, 1),
+            (128, 1_027),
+        ] {
+            let (unit, offset) = (pattern(length + count, length), 3 * length);
+            succeed(
+                queue
+                    .fill(&buffer, offset, length * count, &unit)
+                    .and(queue.wait()),
+            );
+            expected[offset..][..length * count].copy_from_slice(&unit.repeat(count));
+            assert_holds(
+                &buffer,
+                &expected,
+                &format!("{kind} memory with {count} patterns of {length}"),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn fills_keep_queue_order(rig: &Rig) -> Verdict {
+    let (buffer, mut queue) = (rig.upload(&[0; 4096]), rig.queue());
+    succeed(
+        queue
+            .write(&buffer, 0, &[1; 4096])
+            .and(queue.fill(&buffer, 0, 2048, &[2, 3])),
+    );
+    rig.invert_all(&mut queue, &buffer)?;
+    succeed(queue.fill(&buffer, 4092, 4, &[9]).and(queue.wait()));
+    let expected = [
+        inverted(&[2, 3].repeat(1024)),
+        inverted(&[1; 2044]),
+        vec![9; 4],
+    ]
+    .concat();
+    assert_holds(&buffer, &expected, "the buffer");
+    Ok(())
+}
+
+fn bad_input_changes_nothing(rig: &Rig) -> Verdict {
+    let (buffer, mut queue) = (rig.upload(&[7; 512]), rig.queue());
+    for (offset, bytes, length, what) in [
+        (0, 0, 1, "a fill of no bytes"),
+        (0, 4, 0, "an empty pattern"),
+        (0, 6, 3, "a pattern of 3 bytes"),
+        (0, 256, 256, "a pattern of 256 bytes"),
+        (2, 4, 4, "a misaligned start"),
+        (0, 6, 4, "a part of a pattern"),
+        (511, 2, 1, "a range past the end"),
+        (usize::MAX, 2, 1, "a range that overflows"),
+    ] {
+        assert_invalid(queue.fill(&buffer, offset, bytes, &vec![1; length]), what);
+    }
+    assert_invalid(
+        succeed(rig.stranger().create_queue()).fill(&buffer, 0, 4, &[1]),
+        "a foreign buffer",
+    );
+    succeed(queue.wait());
+    assert_holds(&buffer, &[7; 512], "the buffer");
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Managed memory. All locations are the same memory here, so a prefetch only takes the page
+//! faults ahead of time, and advice is remembered and moves nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::c_void;
+use std::io;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use plugin_api::services::Managed;
+use plugin_api::{Address, Attribute, Code, Error, Location, Property, Result};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+
+use crate::device::HostDevice;
+use crate::lock;
+use crate::memory::{PAGE_BYTES, check_capacity};
+use crate::queue::HostQueue;
+
+/// What is true of a stretch of pages: each property that holds, with its location.
+type Facts = BTreeSet<(u32, i32)>;
+
+/// Each key starts a stretch that lasts to the next. Pages before the first have no facts.
+static STRETCHES: Mutex<BTreeMap<usize, Facts>> = Mutex::new(BTreeMap::new());
+
+/// Managed memory shares no page with another allocation, since attributes belong to pages.
+pub fn allocate(bytes: usize) -> io::Result<*mut c_void> {
+    check_capacity(bytes)?;
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the mapping is new.
+    Ok(unsafe { mm::mmap_anonymous(std::ptr::null_mut(), bytes, access, MapFlags::PRIVATE) }?)
+}
+
+/// # Safety
+/// This is a whole allocation from [`allocate`], which nothing uses.
+pub unsafe fn free(address: Address, bytes: usize) -> Result<()> {
+    update(pages(address, bytes), Facts::clear);
+    // SAFETY: as the caller promises.
+    unsafe { mm::munmap(address as *mut c_void, bytes) }
+        .map_err(|cause| super::failed(format_args!("free the memory at {address:#x}"), cause))
+}
+
+fn pages(address: Address, bytes: usize) -> Range<usize> {
+    let start = address as usize;
+    start - start % PAGE_BYTES..(start + bytes).next_multiple_of(PAGE_BYTES)
+}
+
+fn facts_at(stretches: &BTreeMap<usize, Facts>, address: usize) -> Facts {
+    let before = stretches.range(..=address).next_back();
+    before.map(|(_, facts)| facts.clone()).unwrap_or_default()
+}
+
+fn update(pages: Range<usize>, change: impl Fn(&mut Facts)) {
+    let stretches = &mut *lock(&STRETCHES);
+    for edge in [pages.start, pages.end] {
+        stretches.insert(edge, facts_at(stretches, edge));
+    }
+    stretches
+        .range_mut(pages.clone())
+        .for_each(|(_, facts)| change(facts));
+    // Neighbours that have become alike join again.
+    let starts = Vec::from_iter(
+        stretches
+            .range(pages.start..=pages.end)
+            .map(|(&start, _)| start),
+    );
+    for start in starts {
+        if stretches[&start] == facts_at(stretches, start - 1) {
+            stretches.remove(&start);
+        }
+    }
+}
+
+fn set(
+    pages: Range<usize>,
+    Attribute {
+        property,
+        location,
+        holds,
+    }: Attribute,
+) {
+    let is_replaced = |fact: &(u32, i32)| is_about(*fact, property, location);
+    update(pages, |facts| {
+        facts.retain(|fact| !is_replaced(fact));
+        facts.extend(holds.then_some((property.0, location.0)));
+    });
+}
+
+fn check_known(property: Property) -> Result<()> {
+    match property {
+        Property::READ_MOSTLY
+        | Property::PREFERRED_LOCATION
+        | Property::ACCESSED_BY
+        | Property::LAST_PREFETCH_LOCATION => Ok(()),
+        _ => Err(Error::new(
+            Code::UNSUPPORTED,
+            format!("there is no {property:?}"),
+        )),
+    }
+}
+
+impl Managed for HostDevice {
+    unsafe fn advise(&self, address: Address, bytes: usize, advice: Attribute) -> Result<()> {
+        check_known(advice.property).map(|()| set(pages(address, bytes), advice))
+    }
+
+    unsafe fn query_range(
+        &self,
+        address: Address,
+        bytes: usize,
+        attributes: &mut [Attribute],
+    ) -> Result<()> {
+        let (pages, stretches) = (pages(address, bytes), lock(&STRETCHES));
+        let mut common = facts_at(&stretches, pages.start);
+        for (_, facts) in stretches.range(pages) {
+            common.retain(|fact| facts.contains(fact));
+        }
+        for attribute in attributes {
+            let Attribute {
+                property, location, ..
+            } = *attribute;
+            check_known(property)?;
+            let found = common
+                .iter()
+                .find(|&&fact| is_about(fact, property, location));
+            attribute.holds = found.is_some();
+            attribute.location = found.map_or(location, |&(_, at)| Location(at));
+        }
+        Ok(())
+    }
+
+    unsafe fn prefetch(
+        queue: &mut HostQueue,
+        address: Address,
+        bytes: usize,
+        location: Location,
+    ) -> Result<()> {
+        let pages = pages(address, bytes);
+        queue.run_in_order(move || {
+            // SAFETY: the caller keeps the pages mapped, and the advice changes no contents.
+            let populated =
+                unsafe { mm::madvise(pages.start as _, pages.len(), Advice::LinuxPopulateWrite) };
+            if let Err(cause) = populated {
+                log::debug!("prefetched pages will be faulted in when they are used: {cause}");
+            }
+            set(
+                pages,
+                Attribute {
+                    property: Property::LAST_PREFETCH_LOCATION,
+                    location,
+                    holds: true,
+                },
+            );
+        })
+    }
+}
+
+/// Only `ACCESSED_BY` can hold for several locations at once, so only there does the location count.
+fn is_about(fact: (u32, i32), property: Property, location: Location) -> bool {
+    fact.0 == property.0 && (property != Property::ACCESSED_BY || fact.1 == location.0)
+}
