@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use plugin_api::{Error, Global, Import, KernelInfo, Result, abi};
 
 use super::{Device, try_call};
@@ -19,6 +20,8 @@ pub(crate) struct Module {
 pub(crate) struct Kernel {
     pub(super) handle: *mut abi::Kernel,
     pub(crate) info: KernelInfo,
+    /// The latest answer of `resident_blocks`, with its question.
+    pub(super) residency: Mutex<Option<([u32; 2], u32)>>,
     pub(crate) module: Arc<Module>,
 }
 
@@ -81,6 +84,7 @@ impl Module {
         Ok(Kernel {
             handle,
             info,
+            residency: Mutex::default(),
             module: self.clone(),
         })
     }

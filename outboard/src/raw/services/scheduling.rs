@@ -64,6 +64,10 @@ impl Queue {
 
 impl Kernel {
     pub(crate) fn resident_blocks(&self, threads: u32, shared: u32) -> Result<u32> {
+        let mut latest = self.residency.lock();
+        if let Some((_, blocks)) = latest.filter(|&(asked, _)| asked == [threads, shared]) {
+            return Ok(blocks);
+        }
         let (device, mut blocks) = (&self.module.device, 0);
         // SAFETY: the device and the kernel are live, and the output is ours.
         unsafe {
@@ -78,6 +82,7 @@ impl Kernel {
                 )
             )
         }?;
+        *latest = Some(([threads, shared], blocks));
         Ok(blocks)
     }
 }
