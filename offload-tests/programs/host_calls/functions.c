@@ -1,5 +1,5 @@
 // Kernels call the program's own host functions.
-// @only outboard: it is Outboard's own interface
+// @skip stock: it is Outboard's own interface
 // @skip llvm16+gpu: clang 16 lacks the library's builtins
 
 #include "../../outboard/include/outboard_device.h"

@@ -1,5 +1,6 @@
 // printf, puts and assert in target regions, through the library that `outboard flags` includes.
-// @only sim+outboard amd+outboard: other devices print by themselves
+// @only sim amd: other devices print by themselves
+// @skip stock: the library needs Outboard
 // @also O0
 
 #include "../../outboard/include/outboard_device.h"

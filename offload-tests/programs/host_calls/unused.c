@@ -1,5 +1,6 @@
 // A program that is built with the device library, and does not use it, pays nothing.
-// @only sim+outboard amd+outboard: only there is the library in every file
+// @only sim amd: only there is the library in every file
+// @skip stock: the library needs Outboard
 
 #include "../../outboard/include/outboard_device.h"
 #include "check.h"
