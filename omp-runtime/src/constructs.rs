@@ -1,6 +1,7 @@
 //! The target constructs. One that fails ends the process, since its data may be on the device
 //! and running it on the host would give wrong results.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,7 +14,7 @@ use crate::device::{Kernel, Region};
 use crate::events::{Activity, Event, Scope};
 use crate::failure::Outcome;
 use crate::report::{self, Site};
-use crate::{libomp, registry};
+use crate::{libomp, registry, tasks};
 
 /// Each pending region holds a queue and its staging. Beyond this many, a task waits for its own.
 const MOST_PENDING: usize = 32;
@@ -142,7 +143,7 @@ pub unsafe fn poll(handle: &mut *mut c_void) {
     let scope = *pending.region.scope();
     if !or_die(pending.region.is_ready(), &scope, Some(&pending.kernel)) {
         if pending.since.elapsed() > POLL_INTERVAL {
-            std::thread::sleep(POLL_INTERVAL);
+            stand_aside();
         }
         return;
     }
@@ -151,4 +152,15 @@ pub unsafe fn poll(handle: &mut *mut c_void) {
     let Pending { region, kernel, .. } = *unsafe { Box::from_raw(std::mem::take(handle).cast()) };
     or_die(region.finish(&kernel), &scope, Some(&kernel));
     PENDING.fetch_sub(1, Relaxed);
+}
+
+/// Gives the thread to other tasks, which may be polled regions that do the same, and then rests.
+fn stand_aside() {
+    thread_local!(static NESTED: Cell<bool> = const { Cell::new(false) });
+    let nested = NESTED.replace(true);
+    tasks::run_another();
+    NESTED.set(nested);
+    if !nested {
+        std::thread::sleep(POLL_INTERVAL);
+    }
 }

@@ -33,6 +33,10 @@ type Entry = unsafe extern "C" fn(i32, *mut Task) -> i32;
 libomp_functions! {
     ALLOCATE = c"__kmpc_omp_target_task_alloc": unsafe extern "C" fn(*const c_void, i32, i32, usize, usize, Entry, i64) -> *mut Task;
     SUBMIT = c"__kmpc_omp_task_with_deps": unsafe extern "C" fn(*const c_void, i32, *mut Task, i32, *mut Dependence, i32, *mut Dependence) -> i32;
+    ALLOCATE_PLAIN = c"__kmpc_omp_task_alloc": unsafe extern "C" fn(*const c_void, i32, i32, usize, usize, Entry) -> *mut Task;
+    BEGIN_UNDEFERRED = c"__kmpc_omp_task_begin_if0": unsafe extern "C" fn(*const c_void, i32, *mut Task);
+    END_UNDEFERRED = c"__kmpc_omp_task_complete_if0": unsafe extern "C" fn(*const c_void, i32, *mut Task);
+    YIELD = c"__kmpc_omp_taskyield": unsafe extern "C" fn(*const c_void, i32, i32) -> i32;
     WAIT = c"__kmpc_omp_wait_deps": unsafe extern "C" fn(*const c_void, i32, i32, *mut Dependence, i32, *mut Dependence);
 }
 
@@ -84,4 +88,26 @@ pub unsafe fn wait_for(count: i32, list: *mut Dependence) {
         // SAFETY: as the caller promises; the number is the calling thread's.
         unsafe { wait(null(), thread, count, list, 0, null_mut()) };
     }
+}
+
+/// Lets the calling thread run one other target task, if one is waiting.
+///
+/// libomp puts an unfinished task back on top of its thread's stack of tasks, so polling alone
+/// would keep that thread from all others. It also ignores a yield in a task that was created
+/// outside any team, hence the empty child.
+pub(crate) fn run_another() -> Option<()> {
+    const TIED: i32 = 1;
+    extern "C" fn nothing(_thread: i32, _task: *mut Task) -> i32 {
+        0
+    }
+    let (thread, allocate) = (libomp::thread_number()?, ALLOCATE_PLAIN.get()?);
+    let (begin, give_way, end) = (BEGIN_UNDEFERRED.get()?, YIELD.get()?, END_UNDEFERRED.get()?);
+    // SAFETY: this is what a compiler emits for `task if(0)` around `taskyield`.
+    unsafe {
+        let child = allocate(null(), thread, TIED, size_of::<Task>(), 0, nothing);
+        begin(null(), thread, child);
+        give_way(null(), thread, 0);
+        end(null(), thread, child);
+    }
+    Some(())
 }

@@ -6,6 +6,7 @@
 
 #![allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
 
+mod allocator;
 mod constructs;
 mod deferred;
 mod devices;

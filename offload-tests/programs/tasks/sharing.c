@@ -146,3 +146,32 @@ static void *offload_first(void *unused) {
 
 // @without-device
 CHECK(many_threads_start_the_device_at_once) { run_threads(16, offload_first); }
+
+// libomp has seven helper threads for these tasks. The last task needs one while all kernels run.
+// @only gpu: on the CPU device a helper waits for its kernel
+// @skip llvm16 adapter: its compiler does not tell the runtime of nowait
+// @skip stock: stock blocks its helpers
+CHECK(running_kernels_do_not_hold_the_helper_threads) {
+  static int marker;
+  volatile int *state = llvm_omp_target_alloc_host(sizeof *state, DEVICE);
+  alarm(30);
+  // Loading a kernel and allocating may wait for the device, so do both first.
+  for (int is_rehearsal = 1; is_rehearsal >= 0; is_rehearsal--) {
+    *state = is_rehearsal ? RELEASED : RUNNING;
+    for (int k = 0; k < 10; k++) {
+#pragma omp target is_device_ptr(state) nowait
+      while (*state != RELEASED)
+        ;
+    }
+    usleep(50000);
+#pragma omp target enter data map(alloc : marker) nowait
+    while (!PRESENT(&marker))
+      usleep(100);
+    *state = RELEASED;
+#pragma omp taskwait
+#pragma omp target exit data map(delete : marker)
+  }
+  alarm(0);
+  EXPECT(!PRESENT(&marker));
+  llvm_omp_target_free_host((void *)state, DEVICE);
+}

@@ -16,7 +16,6 @@ struct Dimension {
 
 impl MapList {
     /// Fills the plan with one item for each clause, followed by those that the clauses expand to.
-
     ///
     /// # Safety
     /// The list is a compiler's, and what it names is alive.

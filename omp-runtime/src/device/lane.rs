@@ -92,7 +92,7 @@ impl Lane {
     /// Keeps those of the plan's awaited uploads that have not landed. Tells whether there are any.
     #[inline]
     pub(super) fn collect_dependencies(&mut self, environment: &Environment) -> bool {
-        for ticket in self.plan.awaited.drain(..) {
+        while let Some(ticket) = self.plan.awaited.pop() {
             let progress = &environment.progress[ticket.lane as usize];
             if progress.landed.load(Ordering::Acquire) < ticket.serial {
                 self.dependencies.push((progress.clone(), ticket.serial));
@@ -108,9 +108,10 @@ impl Lane {
     /// They were planned earlier, and wait only for ones planned earlier still, so this ends.
     #[inline]
     pub(super) fn await_dependencies(&mut self) -> Outcome {
-        self.dependencies
-            .drain(..)
-            .try_for_each(|(progress, serial)| progress.wait_for(serial))
+        while let Some((progress, serial)) = self.dependencies.pop() {
+            progress.wait_for(serial)?;
+        }
+        Ok(())
     }
 
     /// Lets others wait for the uploads that have been queued, while more work follows them.
@@ -212,7 +213,7 @@ impl Lane {
     /// Frees the storage that the plan has released. A driver may block in that, so hold no lock.
     #[inline]
     pub(super) fn free_released(&mut self) {
-        for lease in self.plan.released.drain(..) {
+        while let Some(lease) = self.plan.released.pop() {
             // SAFETY: the table releases a lease once, after the work on its last block.
             unsafe { self.stream.device().heap().free(lease) };
         }

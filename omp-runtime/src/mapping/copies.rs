@@ -129,6 +129,7 @@ impl Copies {
     }
 
     /// Asks for the part of a range that lies in a touched block.
+    #[inline]
     pub(super) fn add(
         &mut self,
         touches: &mut [Touch],

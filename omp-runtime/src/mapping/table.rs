@@ -181,6 +181,7 @@ impl Table {
     }
 
     /// Looks for a range of at least one byte.
+    #[inline]
     pub(super) fn find(&mut self, range: &Range<usize>) -> Found {
         if let Some(id) = self
             .recent
