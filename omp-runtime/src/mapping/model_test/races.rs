@@ -1,0 +1,69 @@
+//! Two threads' constructs, stopped at the moments when the table is unlocked.
+
+use super::clauses::{Construct, Form, OBJECT_WORDS, Written};
+use super::machine::Machine;
+use crate::compiler::MapType;
+use crate::events::Activity;
+use crate::mapping::{Plan, Rules, Table, Ticket};
+
+fn plan(machine: &Machine, objects: &[(usize, MapType)]) -> Plan {
+    let clauses = Vec::from_iter(objects.iter().map(|&(object, flags)| Written {
+        form: Form::Section,
+        object,
+        part: 0..OBJECT_WORDS,
+        flags,
+    }));
+    let construct = Construct::new(&clauses, 1, false);
+    construct
+        .expand(machine.address(0), Activity::EnterData)
+        .unwrap()
+}
+
+fn enter(table: &mut Table, machine: &Machine, objects: &[(usize, MapType)]) -> Plan {
+    let mut plan = plan(machine, objects);
+    let rules = Rules {
+        pack_all: true,
+        ..Rules::default()
+    };
+    table.enter(&mut plan, rules, machine).unwrap();
+    plan
+}
+
+#[test]
+fn a_block_between_two_merged_uploads_is_not_used_before_they_land() {
+    let (mut table, machine) = (Table::default(), Machine::default());
+    let between = (1, MapType::FROM);
+    let first = enter(
+        &mut table,
+        &machine,
+        &[(0, MapType::TO), between, (2, MapType::TO)],
+    );
+    let ticket = Ticket { lane: 0, serial: 1 };
+    table.announce_uploads(&first, ticket);
+    assert_eq!(enter(&mut table, &machine, &[between]).awaited, [ticket]);
+}
+
+#[test]
+fn storage_outlives_a_copy_by_a_thread_that_holds_no_reference() {
+    type Start = fn(&mut Table, &mut Plan, bool) -> crate::failure::Outcome;
+    let cases: [(Start, _, _); 3] = [
+        (Table::exit, MapType::ALWAYS | MapType::FROM, 2),
+        (Table::update, MapType::FROM, 1),
+        (Table::update, MapType::TO, 1),
+    ];
+    for (start, flags, references) in cases {
+        let (mut table, machine) = (Table::default(), Machine::default());
+        for _ in 0..references {
+            enter(&mut table, &machine, &[(0, MapType::TO)]);
+        }
+        let mut copying = plan(&machine, &[(0, flags)]);
+        start(&mut table, &mut copying, false).unwrap();
+
+        let mut last = plan(&machine, &[(0, MapType::default())]);
+        table.exit(&mut last, false).unwrap();
+        table.settle(&mut last);
+        assert_eq!((table.mappings().count(), last.released.len()), (0, 0));
+        table.settle(&mut copying);
+        assert_eq!(copying.released.len(), 1);
+    }
+}
