@@ -194,7 +194,10 @@ impl Device {
         lane.await_dependencies()?;
         lane.upload(scope)?;
         lane.download(scope, false)?;
-        Ok(lane.stream.wait()?)
+        lane.stream.wait()?;
+        self.environment.lock().table.settle(&mut lane.plan);
+        lane.free_released();
+        Ok(())
     }
 
     /// Whether a host byte is mapped.

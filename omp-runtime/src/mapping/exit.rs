@@ -59,14 +59,17 @@ impl Table {
         plan.downloads.finish(self, &plan.touches);
     }
 
-    /// Removes the blocks that an exit has left without references.
+    /// Removes the blocks that an exit has left without references, once the copies are complete.
     pub(crate) fn settle(&mut self, plan: &mut Plan) {
+        for storage in plan.borrowed.drain(..) {
+            self.let_go(storage, &mut plan.released);
+        }
         for touch in plan.touches.iter().rev().filter(|touch| touch.dying) {
             self.destroy(touch.block, &mut plan.released);
         }
     }
 
-    /// Plans `target update`, or a mere look at the items.
+    /// Plans `target update`, or a mere look at the items. Call `settle` after any copies.
     pub(crate) fn update(&mut self, plan: &mut Plan, shared_memory: bool) -> Outcome {
         self.resolve(plan, shared_memory)?;
         for item in &plan.items {
@@ -87,6 +90,7 @@ impl Table {
         }
         plan.uploads.finish(self, &plan.touches);
         plan.downloads.finish(self, &plan.touches);
+        self.borrow_storage(plan, true);
         Ok(())
     }
 
@@ -164,5 +168,6 @@ impl Table {
             }
         }
         plan.downloads.finish(self, &plan.touches);
+        self.borrow_storage(plan, false);
     }
 }

@@ -164,8 +164,12 @@ impl Table {
         })
     }
 
-    /// Makes others wait for `ticket` before they use a block that this plan uploads to.
+    /// Makes others wait for `ticket` before they use a block that this plan uploads to, or a new
+    /// one, which a merged upload of its neighbours may pass over.
     pub(crate) fn announce_uploads(&mut self, plan: &Plan, ticket: Ticket) {
+        for touch in plan.touches.iter().filter(|touch| touch.fresh) {
+            self.blocks[touch.block].writer = Some(ticket);
+        }
         for transfer in plan.uploads.transfers() {
             self.blocks[plan.touches[transfer.touch()].block].writer = Some(ticket);
         }
@@ -290,6 +294,23 @@ impl Table {
         let Some(storage) = block.storage else { return };
         self.removed[self.removed_count % REMEMBERED] = block.mapping;
         self.removed_count += 1;
+        self.let_go(storage, released);
+    }
+
+    /// Keeps the storage that a plan copies to or from until `settle`. The plan holds no reference,
+    /// so another thread may remove the block while the table is unlocked.
+    pub(super) fn borrow_storage(&mut self, plan: &mut Plan, uploads_too: bool) {
+        let uploads = plan.uploads.transfers().iter().filter(|_| uploads_too);
+        for transfer in uploads.chain(plan.downloads.transfers()) {
+            let touch = &plan.touches[transfer.touch()];
+            if let (false, Some(storage)) = (touch.dying, self.blocks[touch.block].storage) {
+                self.storage[storage].users += 1;
+                plan.borrowed.push(storage);
+            }
+        }
+    }
+
+    pub(super) fn let_go(&mut self, storage: u32, released: &mut Vec<Lease>) {
         self.storage[storage].users -= 1;
         if self.storage[storage].users == 0 {
             released.push(self.storage.remove(storage).lease);
