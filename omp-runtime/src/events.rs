@@ -108,7 +108,8 @@ pub enum Event<'a> {
     KernelFinished(&'a Kernel),
     /// When the scope's kernel, or one of its copies, ran on the device; see [`request_timings`].
     /// These come in queue order, once all are complete and before the construct's end.
-    Timed(&'a Timing),
+    /// The number is that of the queue, among the device's.
+    Timed(u32, &'a Timing),
     /// The address is 0 at the beginning, and if the allocation failed.
     Allocate(Phase, Address, usize),
     Free(Phase, Address),

@@ -21,6 +21,7 @@ pub mod libomp;
 mod library;
 pub mod mapping;
 pub mod ompt;
+mod profile;
 pub mod registry;
 pub mod report;
 pub mod routines;

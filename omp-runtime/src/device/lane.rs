@@ -128,7 +128,7 @@ impl Lane {
     pub(crate) fn report_timings(&mut self, scope: &Scope) {
         if is_watched() {
             for timing in self.stream.take_timings() {
-                scope.emit(|| Event::Timed(&timing));
+                scope.emit(|| Event::Timed(self.ticket.lane, &timing));
             }
         }
     }

@@ -48,6 +48,7 @@ pub unsafe fn register(descriptor: &Descriptor) -> Outcome {
     outboard::internal::remember_affinity();
     libomp::connect();
     info::start();
+    crate::profile::start();
     // SAFETY: as the caller promises.
     let library = unsafe { Library::read(descriptor) }.map_err(|cause| {
         Failure::other(format!("cannot register a program's device code: {cause}"))

@@ -1,0 +1,121 @@
+//! The runtime's half of `outboard profile`. It adds up each directive's work in a [`recording`],
+//! which the command reads when the process has ended.
+//!
+//! - [`constructs`] and [`routines`] follow the events.
+//! - [`ledger`] finds the entry that a figure belongs to.
+//! - [`waste`] remembers enough of the past to tell what was needless, with [`fingerprint`]s.
+
+mod constructs;
+mod fingerprint;
+mod ledger;
+mod routines;
+mod waste;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+
+use outboard::{Operation, Timing};
+use parking_lot::{Mutex, MutexGuard};
+use recording::{Action, Entry, FOLDER_VARIABLE, TRACE_VARIABLE, Writer};
+
+use crate::events::{self, Activity, Event, Observer, Scope};
+use crate::report;
+
+struct Profiler {
+    folder: PathBuf,
+    is_tracing: bool,
+    /// Made at the first construct, so that the child of an early fork gets one of its own.
+    state: OnceLock<Option<Mutex<State>>>,
+}
+
+struct State {
+    ledger: ledger::Ledger,
+    history: waste::History,
+    constructs: Vec<constructs::Construct>,
+}
+
+/// Slow steps, such as hashing and reading names, unlock it for a while.
+type Locked<'a> = MutexGuard<'a, State>;
+
+pub(crate) fn start() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
+            events::request_timings();
+            events::subscribe(Box::leak(Box::new(Profiler {
+                folder: folder.into(),
+                is_tracing: std::env::var_os(TRACE_VARIABLE).is_some(),
+                state: OnceLock::new(),
+            })));
+        }
+    });
+}
+
+impl Observer for Profiler {
+    fn observe(&self, scope: &Scope, event: &Event<'_>) {
+        let state = match scope.activity {
+            Activity::Housekeeping => self.state.get(),
+            _ => Some(self.state.get_or_init(|| self.open())),
+        };
+        let Some(Some(state)) = state else { return };
+        match (scope.activity, event) {
+            (_, Event::ImageUnloaded(_)) => state.lock().ledger.forget_addresses(),
+            (_, Event::DeviceStopped) => {
+                let State { ledger, history, .. } = &mut *state.lock();
+                history.unmapped(ledger, scope.device.number(), 0..usize::MAX);
+            }
+            (Activity::Housekeeping, _) => {}
+            (Activity::Routine(name), _) => routines::observe(&mut state.lock(), name, scope, event),
+            _ => constructs::observe(&mut state.lock(), scope, event),
+        }
+    }
+}
+
+impl Profiler {
+    fn open(&self) -> Option<Mutex<State>> {
+        let complain = |error: &io::Error| {
+            report::notice(format_args!(
+                "this process is not profiled: cannot record in {:?}: {error}; on several nodes, put `outboard profile` after the launcher",
+                self.folder
+            ));
+        };
+        let writer = create(&self.folder).inspect_err(complain).ok()?;
+        Some(Mutex::new(State {
+            ledger: ledger::Ledger::new(writer, self.is_tracing),
+            history: waste::History::default(),
+            constructs: Vec::new(),
+        }))
+    }
+}
+
+/// The name has the time too, since a process keeps its id across `exec`.
+fn create(folder: &Path) -> io::Result<Writer> {
+    let pid = std::process::id();
+    let file = File::create_new(folder.join(format!("{:020}-{pid}", Timing::now_ns())))?;
+    let program = std::env::args_os().next().unwrap_or_default();
+    let program = program.to_string_lossy().into_owned();
+    Writer::new(file, &Entry::Process { pid, program })
+}
+
+fn this_thread() -> u32 {
+    thread_local! {
+        // SAFETY: it has no preconditions.
+        static ID: u32 = unsafe { libc::gettid() } as u32;
+    }
+    ID.with(|&id| id)
+}
+
+fn action_of(timing: &Timing) -> Action {
+    match timing.operation {
+        Operation::Kernel => Action::Kernel,
+        Operation::Upload => Action::ToDevice,
+        Operation::Download => Action::FromDevice,
+        _ => Action::OnDevice,
+    }
+}
+
+fn duration_of(timing: &Timing) -> u64 {
+    timing.end_ns.saturating_sub(timing.start_ns)
+}

@@ -1,0 +1,127 @@
+//! A recording is a run of records: a length, three totals, and an entry padded to whole words.
+//! The length is written last, and 0 ends the run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+
+use crate::{Entry, Id, Totals};
+
+const WORD: usize = size_of::<u64>();
+const HEADER_WORDS: usize = 4;
+const LARGEST_FILE: usize = 64 << 20;
+/// Spans stop here, which leaves room for directives that first run later.
+const ROOM_FOR_SPANS: usize = 56 << 20;
+const GROWTH: usize = 256 << 10;
+
+pub struct Writer {
+    file: File,
+    /// Mapped for the rest of the process. Only the first `reserved` bytes are in the file.
+    words: &'static [AtomicU64],
+    reserved: usize,
+    used_words: usize,
+}
+
+impl Writer {
+    /// Starts a recording in an empty file, which is open for reading and writing.
+    pub fn new(file: File, process: &Entry) -> io::Result<Self> {
+        grow(&file, GROWTH)?;
+        let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: it is a new mapping of that many words, and is never unmapped.
+        let words = unsafe {
+            let start = mmap(anywhere, LARGEST_FILE, access, MapFlags::SHARED, &file, 0)?;
+            std::slice::from_raw_parts(start.cast(), LARGEST_FILE / WORD)
+        };
+        let mut writer = Self {
+            file,
+            words,
+            reserved: GROWTH,
+            used_words: 0,
+        };
+        writer.append(process);
+        Ok(writer)
+    }
+
+    /// Without room for it, the entry is counted as dropped, and its id takes no totals.
+    pub fn append(&mut self, entry: &Entry) -> Id {
+        let is_span = matches!(entry, Entry::Span { .. });
+        let room = if is_span { ROOM_FOR_SPANS } else { LARGEST_FILE };
+        let bytes = rmp_serde::to_vec(entry).expect("an entry is plain data");
+        let start = self.used_words;
+        let end = start + HEADER_WORDS + bytes.len().div_ceil(WORD);
+        if end * WORD > room || self.reserve(end * WORD).is_err() {
+            self.words[1].fetch_add(1, Ordering::Relaxed);
+            return Id::default();
+        }
+        for (word, chunk) in self.words[start + HEADER_WORDS..].iter().zip(bytes.chunks(WORD)) {
+            let mut padded = [0; WORD];
+            padded[..chunk.len()].copy_from_slice(chunk);
+            word.store(u64::from_ne_bytes(padded), Ordering::Relaxed);
+        }
+        self.words[start].store(bytes.len() as u64, Ordering::Release);
+        self.used_words = end;
+        Id(start as u32)
+    }
+
+    pub fn add(&mut self, id: Id, count: u64, bytes: usize, ns: u64) {
+        if id == Id::default() {
+            return;
+        }
+        for (word, more) in self.words[id.0 as usize + 1..].iter().zip([count, bytes as u64, ns]) {
+            word.store(word.load(Ordering::Relaxed) + more, Ordering::Relaxed);
+        }
+    }
+
+    fn reserve(&mut self, bytes: usize) -> io::Result<()> {
+        if bytes > self.reserved {
+            let size = bytes.next_multiple_of(GROWTH);
+            grow(&self.file, size)?;
+            self.reserved = size;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the blocks now, since a store into a hole on a full disk would end the program.
+fn grow(file: &File, bytes: usize) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::empty(), 0, bytes as u64)?)
+}
+
+/// The complete entries of a recording, in the order in which they were made.
+#[must_use]
+pub fn read(file: &[u8]) -> BTreeMap<Id, (Entry, Totals)> {
+    let words = file.as_chunks::<WORD>().0;
+    let mut start = 0;
+    std::iter::from_fn(|| {
+        let (header, rest) = words.get(start..)?.split_first_chunk::<HEADER_WORDS>()?;
+        let [length, count, bytes, ns] = header.map(u64::from_ne_bytes);
+        let entry = rmp_serde::from_slice(rest.as_flattened().get(..length as usize)?).ok()?;
+        let id = Id(start as u32);
+        start += HEADER_WORDS + (length as usize).div_ceil(WORD);
+        Some((id, (entry, Totals { count, bytes, ns })))
+    })
+    .collect()
+}
+
+#[test]
+fn a_full_recording_counts_what_it_drops_and_keeps_its_totals() {
+    let named = |bytes| Entry::Process {
+        pid: 1,
+        program: "x".repeat(bytes),
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = Writer::new(file.reopen().unwrap(), &named(1)).unwrap();
+    let kept = writer.append(&named(GROWTH));
+    let dropped = writer.append(&named(LARGEST_FILE));
+    for id in [kept, dropped, kept] {
+        writer.add(id, 1, 2, 3);
+    }
+    let bytes = std::fs::read(file.path()).unwrap();
+    let totals = read(&bytes).into_values().map(|(_, all)| [all.count, all.bytes, all.ns]);
+    assert_eq!(Vec::from_iter(totals), [[1, 0, 0], [2, 4, 6]]);
+    assert_eq!(read(&bytes[..GROWTH]).len(), 1);
+}

@@ -1,0 +1,93 @@
+//! The file in which a profiled process leaves its figures for `outboard profile`.
+//!
+//! The process maps the file and adds to its totals in place. So a repeated construct takes no more
+//! room, and all that was recorded is there however the process ends. The runtime and the command
+//! ship together: the format is private, and may change in any release.
+
+mod file;
+
+use serde::{Deserialize, Serialize};
+
+pub use file::{Writer, read};
+
+/// Names the folder for the recordings, and so turns the profiler on.
+pub const FOLDER_VARIABLE: &str = "OUTBOARD_PROFILE";
+/// Is set if spans are wanted too.
+pub const TRACE_VARIABLE: &str = "OUTBOARD_PROFILE_TRACE";
+
+/// Names an entry of one recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize)]
+pub struct Id(u32);
+
+/// What an entry has added up to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub count: u64,
+    pub bytes: u64,
+    pub ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Entry {
+    /// Comes first. Its count is that of the entries that there was no room for.
+    Process { pid: u32, program: String },
+    /// Its time is the host's, from start to end.
+    Directive(Directive),
+    /// What a directive does with its kernel, or with one variable.
+    Work {
+        directive: Id,
+        action: Action,
+        variable: Option<String>,
+    },
+    /// The part of some work that was needless, in view of the earlier work.
+    Finding { waste: Waste, work: Id, earlier: Id },
+    /// One run of a directive, or of its work. Times are of `CLOCK_MONOTONIC`.
+    Span {
+        of: Id,
+        track: Track,
+        start_ns: u64,
+        end_ns: u64,
+        bytes: u64,
+    },
+}
+
+/// A construct, or all the calls of a routine, on one device.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Directive {
+    pub construct: String,
+    pub device: usize,
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Kernel,
+    ToDevice,
+    FromDevice,
+    OnDevice,
+    Allocate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Waste {
+    /// The same bytes went the same way before.
+    Duplicate,
+    /// An upload of what was downloaded.
+    RoundTrip,
+    /// A download of what was uploaded.
+    Unchanged,
+    /// An upload that was replaced or unmapped before any kernel ran.
+    Unused,
+    RepeatedAllocation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Track {
+    Thread(u32),
+    Queue { device: usize, queue: u32 },
+}
