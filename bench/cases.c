@@ -14,6 +14,7 @@ void run_cases(void) {
   measure_conjugate_gradients();
   measure_stencil();
   measure_particles();
+  measure_advised_stencil();
   measure_sweep(update_to, update_from);
   measure_patterns();
   measure_scaling();

@@ -15,6 +15,7 @@ void measure_scaling(void);
 void measure_conjugate_gradients(void);
 void measure_stencil(void);
 void measure_particles(void);
+void measure_advised_stencil(void);
 
 // The seconds that one `target update` of ordinary memory takes.
 double update_to(size_t bytes);

@@ -9,6 +9,7 @@ mod compiler;
 mod environment;
 mod installation;
 mod inventory;
+mod profile;
 mod program;
 mod settings;
 

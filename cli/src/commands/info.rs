@@ -113,14 +113,14 @@ fn device_lines(device: &Device) -> Vec<String> {
     lines
 }
 
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let power = bytes.checked_ilog(1024).unwrap_or(0).min(4);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
     format!("{:.1} {unit}", bytes as f64 / 1024_f64.powi(power as i32))
 }
 
 /// Names come from plugins, drivers and files, and must not steer the terminal.
-fn printable(line: &str) -> String {
+pub(super) fn printable(line: &str) -> String {
     let escape = |c: char| {
         if c.is_control() {
             c.escape_debug().collect()

@@ -6,14 +6,18 @@ mod env;
 mod flags;
 mod info;
 mod man;
+mod profile;
 mod run;
 
 use anyhow::Result;
+
+pub use info::size;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
     Env(env::Env),
+    Profile(profile::Profile),
     Flags(flags::Flags),
     Info(info::Info),
     Conform(conform::Conform),
@@ -26,6 +30,7 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(),
             Self::Env(command) => command.execute(),
+            Self::Profile(command) => command.execute(),
             Self::Flags(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Conform(command) => command.execute(),
@@ -37,7 +42,7 @@ impl Command {
     /// A command that passes on a program's status fails with one that programs do not use.
     pub fn failure_status(&self) -> i32 {
         match self {
-            Self::Run(_) => 125,
+            Self::Run(_) | Self::Profile(_) => 125,
             _ => 1,
         }
     }

@@ -36,14 +36,15 @@ pub fn all(options: &Options, runtimes: &Runtimes, programs: &Path) -> Result<Re
     let mut contenders = Vec::new();
     for &runtime in Runtime::value_variants() {
         let programs = programs.join(match runtime {
-            Runtime::Outboard | Runtime::Stock => "clang",
+            Runtime::Outboard | Runtime::Profiled | Runtime::Stock => "clang",
             Runtime::Gcc => "gcc",
             Runtime::Floor => "floor",
         });
         let is_named = options.runtimes.contains(&runtime);
         let title = runtime.title();
         ensure!(programs.exists() || !is_named, "{title} cannot run here");
-        if is_named || (options.runtimes.is_empty() && programs.exists()) {
+        let is_usual = runtime != Runtime::Profiled && programs.exists();
+        if is_named || (options.runtimes.is_empty() && is_usual) {
             contenders.push(Contender {
                 runtime,
                 options,
@@ -90,8 +91,11 @@ impl Contender<'_> {
                 .and_then(|list| list.rsplit([',', '-']).next());
             words.extend(["taskset", "-c", last.unwrap_or("0")].map(PathBuf::from));
         }
-        if self.runtime == Runtime::Outboard {
-            words.extend([self.runtimes.outboard(), "run".into(), "--".into()]);
+        let under = |command: &str| [self.runtimes.outboard(), command.into(), "--".into()];
+        match self.runtime {
+            Runtime::Outboard => words.extend(under("run")),
+            Runtime::Profiled => words.extend(under("profile")),
+            _ => {}
         }
         words.push(self.programs.join(program));
         let mut command = Command::new(&words[0]);
@@ -133,7 +137,8 @@ impl Contender<'_> {
                 let samples = results.samples(case, Unit::Microseconds, self.runtime);
                 samples.values.push(value);
                 done.push(case.into());
-                if self.runtime != Runtime::Outboard && start.elapsed() > SLOW_CASE {
+                let is_peer = !matches!(self.runtime, Runtime::Outboard | Runtime::Profiled);
+                if is_peer && start.elapsed() > SLOW_CASE {
                     self.retire(case, start.elapsed());
                 }
             }

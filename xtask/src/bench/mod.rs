@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Globs for groups (overheads, applications, sweep, patterns, scaling, process) or cases
+    /// Globs for groups (overheads, applications, advised, sweep, patterns, scaling, process) or cases
     cases: Vec<String>,
     /// Use the CPU device even if there is a GPU
     #[arg(long)]
@@ -24,7 +24,7 @@ pub struct Options {
     /// Bind each process to one core, as an MPI rank is
     #[arg(long)]
     one_core: bool,
-    /// [default: all that can run on the device]
+    /// [default: all that can run on the device, except profiled]
     #[arg(long, value_delimiter = ',')]
     runtimes: Vec<Runtime>,
     /// How many times each runtime takes its turn

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 #[serde(rename_all = "lowercase")]
 pub enum Runtime {
     Outboard,
+    /// Outboard under `outboard profile`; it runs only when named
+    Profiled,
     /// LLVM 19's libomptarget
     Stock,
     /// GCC 12's libgomp
@@ -20,6 +22,7 @@ impl Runtime {
     pub fn title(self) -> &'static str {
         match self {
             Self::Outboard => "Outboard",
+            Self::Profiled => "Profiled",
             Self::Stock => "LLVM 19",
             Self::Gcc => "GCC 12",
             Self::Floor => "Floor",
