@@ -49,7 +49,11 @@ impl Writer {
     /// Without room for it, the entry is counted as dropped, and its id takes no totals.
     pub fn append(&mut self, entry: &Entry) -> Id {
         let is_span = matches!(entry, Entry::Span { .. });
-        let room = if is_span { ROOM_FOR_SPANS } else { LARGEST_FILE };
+        let room = if is_span {
+            ROOM_FOR_SPANS
+        } else {
+            LARGEST_FILE
+        };
         let bytes = rmp_serde::to_vec(entry).expect("an entry is plain data");
         let start = self.used_words;
         let end = start + HEADER_WORDS + bytes.len().div_ceil(WORD);
@@ -57,7 +61,10 @@ impl Writer {
             self.words[1].fetch_add(1, Ordering::Relaxed);
             return Id::default();
         }
-        for (word, chunk) in self.words[start + HEADER_WORDS..].iter().zip(bytes.chunks(WORD)) {
+        for (word, chunk) in self.words[start + HEADER_WORDS..]
+            .iter()
+            .zip(bytes.chunks(WORD))
+        {
             let mut padded = [0; WORD];
             padded[..chunk.len()].copy_from_slice(chunk);
             word.store(u64::from_ne_bytes(padded), Ordering::Relaxed);
@@ -71,7 +78,10 @@ impl Writer {
         if id == Id::default() {
             return;
         }
-        for (word, more) in self.words[id.0 as usize + 1..].iter().zip([count, bytes as u64, ns]) {
+        for (word, more) in self.words[id.0 as usize + 1..]
+            .iter()
+            .zip([count, bytes as u64, ns])
+        {
             word.store(word.load(Ordering::Relaxed) + more, Ordering::Relaxed);
         }
     }
@@ -121,7 +131,9 @@ fn a_full_recording_counts_what_it_drops_and_keeps_its_totals() {
         writer.add(id, 1, 2, 3);
     }
     let bytes = std::fs::read(file.path()).unwrap();
-    let totals = read(&bytes).into_values().map(|(_, all)| [all.count, all.bytes, all.ns]);
+    let totals = read(&bytes)
+        .into_values()
+        .map(|(_, all)| [all.count, all.bytes, all.ns]);
     assert_eq!(Vec::from_iter(totals), [[1, 0, 0], [2, 4, 6]]);
     assert_eq!(read(&bytes[..GROWTH]).len(), 1);
 }

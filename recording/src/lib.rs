@@ -16,8 +16,9 @@ pub const FOLDER_VARIABLE: &str = "OUTBOARD_PROFILE";
 pub const TRACE_VARIABLE: &str = "OUTBOARD_PROFILE_TRACE";
 
 /// Names an entry of one recording.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Id(u32);
 
 /// What an entry has added up to.

@@ -56,11 +56,20 @@ impl Profile {
             json_file.map(|file| file.fill(|out| Ok(serde_json::to_writer_pretty(out, &json)?))),
             trace_file.map(|file| file.fill(|out| trace::write(out, &recordings, simulated))),
         ];
-        lines.extend(written.iter().flatten().flatten().map(|path| format!("wrote {path:?}")));
+        lines.extend(
+            written
+                .iter()
+                .flatten()
+                .flatten()
+                .map(|path| format!("wrote {path:?}")),
+        );
         // One write, so that the reports of several ranks do not mix.
         let text = String::from_iter(lines.iter().map(|line| super::info::printable(line) + "\n"));
         let _ = io::stderr().write_all(text.as_bytes());
-        written.into_iter().flatten().try_for_each(|outcome| outcome.map(drop))?;
+        written
+            .into_iter()
+            .flatten()
+            .try_for_each(|outcome| outcome.map(drop))?;
         child::exit_like(status)
     }
 }

@@ -20,15 +20,27 @@ pub fn cause(kind: Waste, work: &Work<'_>, earlier: &Work<'_>) -> String {
         true => "it".into(),
         false => title(earlier.directive),
     };
-    let did = if earlier.action == Action::ToDevice { "sent" } else { "fetched" };
+    let did = if earlier.action == Action::ToDevice {
+        "sent"
+    } else {
+        "fetched"
+    };
     let before = match earlier.variable {
         Some(other) if other != variable => format!("{who} {did} as {other}"),
         _ => format!("{who} {did}"),
     };
-    let does = if work.action == Action::ToDevice { "sends" } else { "fetches" };
+    let does = if work.action == Action::ToDevice {
+        "sends"
+    } else {
+        "fetches"
+    };
     let deed = match kind {
-        Waste::Unused => format!("sends {variable}, and no kernel runs before it is replaced or unmapped"),
-        Waste::RepeatedAllocation => format!("allocates room for {variable} again after freeing it"),
+        Waste::Unused => {
+            format!("sends {variable}, and no kernel runs before it is replaced or unmapped")
+        }
+        Waste::RepeatedAllocation => {
+            format!("allocates room for {variable} again after freeing it")
+        }
         _ => format!("{does} {variable}, unchanged since {before}"),
     };
     format!("{} {deed}", title(work.directive))
@@ -46,11 +58,17 @@ pub fn fix(kind: Waste, work: &Work<'_>) -> &'static str {
             "keep it on the device with `target data` around the loop; `target update from` it where the host reads it"
         }
         (Waste::RoundTrip, false) => "do not send it back: the device has these bytes already",
-        (Waste::Unchanged, true) => "map it `to`, and leave it with `release`, if no kernel writes it",
+        (Waste::Unchanged, true) => {
+            "map it `to`, and leave it with `release`, if no kernel writes it"
+        }
         (Waste::Unchanged, false) => "fetch it only after a kernel has written it",
         (Waste::Unused, true) => "map it with `alloc`, or not at all",
-        (Waste::Unused, false) => "remove the update, or move it to just before the kernel that reads it",
-        (Waste::RepeatedAllocation, true) => "keep its storage with `target data map(alloc:)` around the loop, and copy with `target update`",
+        (Waste::Unused, false) => {
+            "remove the update, or move it to just before the kernel that reads it"
+        }
+        (Waste::RepeatedAllocation, true) => {
+            "keep its storage with `target data map(alloc:)` around the loop, and copy with `target update`"
+        }
         (Waste::RepeatedAllocation, false) => "allocate once, before the loop",
     }
 }

@@ -45,7 +45,12 @@ impl Recording {
         for path in paths {
             let mut entries = recording::read(&fs::read(path).with_context(cannot)?);
             if let Some((_, (Entry::Process { pid, program }, totals))) = entries.pop_first() {
-                recordings.push(Self { pid, program, dropped: totals.count, entries });
+                recordings.push(Self {
+                    pid,
+                    program,
+                    dropped: totals.count,
+                    entries,
+                });
             }
         }
         Ok(recordings)
@@ -59,7 +64,15 @@ impl Recording {
     }
 
     fn work(&self, id: Id) -> Option<Work<'_>> {
-        let (Entry::Work { directive, action, variable }, totals) = self.entries.get(&id)? else {
+        let (
+            Entry::Work {
+                directive,
+                action,
+                variable,
+            },
+            totals,
+        ) = self.entries.get(&id)?
+        else {
             return None;
         };
         Some(Work {
@@ -73,7 +86,13 @@ impl Recording {
 
 /// Such as `target at heat.c:12`.
 fn title(directive: &Directive) -> String {
-    let Directive { construct, device, function, file, line } = directive;
+    let Directive {
+        construct,
+        device,
+        function,
+        file,
+        line,
+    } = directive;
     let mut title = construct.clone();
     match (file, function, line) {
         (Some(file), _, Some(line)) => {

@@ -7,7 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 /// Where Open MPI, other PMIx launchers, MPICH, Cray's PALS and Slurm put the rank in the whole job.
-const RANK_VARIABLES: [&str; 5] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"];
+const RANK_VARIABLES: [&str; 5] = [
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "PALS_RANKID",
+    "SLURM_PROCID",
+];
 
 pub struct Output {
     path: PathBuf,
@@ -23,10 +29,19 @@ impl Output {
         // A pipe or a terminal has nothing to lose, and a folder is refused.
         if wanted.metadata().is_ok_and(|found| !found.is_file()) {
             let file = File::create(wanted).with_context(cannot)?;
-            return Ok(Self { path: wanted.into(), file, is_placeholder: false });
+            return Ok(Self {
+                path: wanted.into(),
+                file,
+                is_placeholder: false,
+            });
         }
-        let mut ranks = RANK_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
-        let rank = ranks.next().map(|rank| format!(".rank{rank}")).unwrap_or_default();
+        let mut ranks = RANK_VARIABLES
+            .iter()
+            .filter_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
+        let rank = ranks
+            .next()
+            .map(|rank| format!(".rank{rank}"))
+            .unwrap_or_default();
         let (mut path, mut attempt) = (with_suffix(wanted, &rank), 1);
         loop {
             match File::create_new(&path) {
@@ -34,7 +49,13 @@ impl Output {
                     attempt += 1;
                     path = with_suffix(wanted, &format!("{rank}-{attempt}"));
                 }
-                file => return Ok(Self { file: file.with_context(cannot)?, path, is_placeholder: true }),
+                file => {
+                    return Ok(Self {
+                        file: file.with_context(cannot)?,
+                        path,
+                        is_placeholder: true,
+                    });
+                }
             }
         }
     }
@@ -43,7 +64,9 @@ impl Output {
     pub fn fill(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<PathBuf> {
         self.is_placeholder = false;
         let mut out = BufWriter::new(&self.file);
-        let written = write(&mut out).and_then(|()| writeln!(out)).and_then(|()| out.flush());
+        let written = write(&mut out)
+            .and_then(|()| writeln!(out))
+            .and_then(|()| out.flush());
         written.with_context(|| format!("cannot write {:?}", self.path))?;
         Ok(self.path.clone())
     }

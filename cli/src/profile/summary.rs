@@ -63,14 +63,26 @@ impl<'a> Summary<'a> {
         for (id, (entry, totals)) in &recording.entries {
             match entry {
                 Entry::Directive(directive) => _ = rows.insert(id, Row::new(directive, totals)),
-                Entry::Work { directive, action, variable } => {
+                Entry::Work {
+                    directive,
+                    action,
+                    variable,
+                } => {
                     if let Some(row) = rows.get_mut(directive) {
                         row.add(*action, variable.as_deref(), *totals);
                     }
                 }
-                Entry::Finding { waste: kind, work, earlier } => {
+                Entry::Finding {
+                    waste: kind,
+                    work,
+                    earlier,
+                } => {
                     let works = recording.work(*work).zip(recording.work(*earlier));
-                    waste.extend(works.and_then(|(work, earlier)| Finding::new(*kind, &work, &earlier, totals)));
+                    waste.extend(
+                        works.and_then(|(work, earlier)| {
+                            Finding::new(*kind, &work, &earlier, totals)
+                        }),
+                    );
                 }
                 Entry::Process { .. } | Entry::Span { .. } => {}
             }
@@ -112,7 +124,13 @@ impl<'a> Row<'a> {
         }
         // Merged copies have an entry that only names their spans.
         if action != Action::Kernel && count > 0 {
-            self.variables.push(Variable { name, action, count, bytes, ns });
+            self.variables.push(Variable {
+                name,
+                action,
+                count,
+                bytes,
+                ns,
+            });
         }
     }
 }

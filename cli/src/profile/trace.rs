@@ -12,23 +12,39 @@ use super::{Recording, label, title};
 const FIRST_QUEUE_ID: u32 = 1 << 23;
 
 pub fn write(out: &mut dyn Write, recordings: &[Recording], simulated: bool) -> io::Result<()> {
-    write!(out, r#"{{"otherData":{{"simulated":{simulated}}},"traceEvents":["#)?;
+    write!(
+        out,
+        r#"{{"otherData":{{"simulated":{simulated}}},"traceEvents":["#
+    )?;
     let mut separator = "";
-    let mut emit = |event: Value| writeln!(out, "{}{event}", std::mem::replace(&mut separator, ","));
+    let mut emit =
+        |event: Value| writeln!(out, "{}{event}", std::mem::replace(&mut separator, ","));
     for recording in recordings {
         let pid = recording.pid;
         let naming = |what, tid, name: &str| json!({ "ph": "M", "name": what, "pid": pid, "tid": tid, "args": { "name": name } });
         emit(naming("process_name", pid, &recording.program))?;
         let mut tracks = HashMap::new();
         for (entry, _) in recording.entries.values() {
-            let &Entry::Span { of, track, start_ns, end_ns, bytes } = entry else { continue };
-            let Some((category, name, directive)) = describe(recording, of) else { continue };
+            let &Entry::Span {
+                of,
+                track,
+                start_ns,
+                end_ns,
+                bytes,
+            } = entry
+            else {
+                continue;
+            };
+            let Some((category, name, directive)) = describe(recording, of) else {
+                continue;
+            };
             if !tracks.contains_key(&track) {
                 let (tid, name) = match track {
                     Track::Thread(id) => (id, format!("host thread {id}")),
-                    Track::Queue { device, queue } => {
-                        (FIRST_QUEUE_ID + tracks.len() as u32, format!("device {device} queue {queue}"))
-                    }
+                    Track::Queue { device, queue } => (
+                        FIRST_QUEUE_ID + tracks.len() as u32,
+                        format!("device {device} queue {queue}"),
+                    ),
                 };
                 tracks.insert(track, tid);
                 emit(naming("thread_name", tid, &name))?;

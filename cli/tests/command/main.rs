@@ -6,4 +6,5 @@ mod fixture;
 mod flags;
 mod linking;
 mod manual;
+mod profile;
 mod run;

@@ -42,17 +42,26 @@ struct Step {
 pub(super) fn observe(state: &mut Locked<'_>, scope: &Scope, event: &Event<'_>) {
     let (thread, device) = (this_thread(), scope.device.number());
     if let Event::Construct(Phase::Begin, items) = event {
-        if items.iter().any(|item| item.flags.has(MapType::RETURN_PARAM)) {
+        if items
+            .iter()
+            .any(|item| item.flags.has(MapType::RETURN_PARAM))
+        {
             state.history.address_revealed(device);
         }
         let since_ns = Timing::now_ns();
-        return state.constructs.push(Construct { thread, since_ns, ..Construct::default() });
+        return state.constructs.push(Construct {
+            thread,
+            since_ns,
+            ..Construct::default()
+        });
     }
     let is_it = |construct: &Construct| match *event {
         Event::Resumed(key) => construct.suspended == Some(key),
         _ => construct.thread == thread && construct.suspended.is_none(),
     };
-    let Some(index) = state.constructs.iter().rposition(is_it) else { return };
+    let Some(index) = state.constructs.iter().rposition(is_it) else {
+        return;
+    };
     match *event {
         // The thread would only be waiting for the kernel, so hashing costs least now.
         Event::Launch(Phase::End, kernel, _) => {
@@ -65,14 +74,21 @@ pub(super) fn observe(state: &mut Locked<'_>, scope: &Scope, event: &Event<'_>) 
         }
         Event::KernelFinished(_) => state.history.kernel_runs(device, false),
         Event::Suspended(key) => {
-            let State { ledger, constructs, .. } = &mut **state;
+            let State {
+                ledger, constructs, ..
+            } = &mut **state;
             constructs[index].leave_thread(ledger);
             constructs[index].suspended = Some(key);
         }
         Event::Resumed(_) => {
             let construct = state.constructs.remove(index);
             let since_ns = Timing::now_ns();
-            state.constructs.push(Construct { thread, since_ns, suspended: None, ..construct });
+            state.constructs.push(Construct {
+                thread,
+                since_ns,
+                suspended: None,
+                ..construct
+            });
         }
         Event::Construct(Phase::End, _) => state.constructs.remove(index).end(state, scope),
         _ => state.constructs[index].note(event),
@@ -82,23 +98,36 @@ pub(super) fn observe(state: &mut Locked<'_>, scope: &Scope, event: &Event<'_>) 
 impl Construct {
     fn note(&mut self, event: &Event<'_>) {
         let mut step = |action, name, host, is_private| {
-            self.steps.push(Step { action, name, host, is_private, work: Id::default() });
+            self.steps.push(Step {
+                action,
+                name,
+                host,
+                is_private,
+                work: Id::default(),
+            });
         };
         match *event {
             Event::Entered(touch) => {
                 let mapping = &touch.mapping;
                 self.is_private.push(touch.private);
                 if touch.fresh && !touch.private {
-                    step(Action::Allocate, mapping.name, mapping.begin..mapping.end, false);
+                    step(
+                        Action::Allocate,
+                        mapping.name,
+                        mapping.begin..mapping.end,
+                        false,
+                    );
                 }
-                self.planning_ns.get_or_insert_with(|| Timing::now_ns() - self.since_ns);
+                self.planning_ns
+                    .get_or_insert_with(|| Timing::now_ns() - self.since_ns);
             }
             Event::Transfer(Phase::Begin, direction, transfer, _) => {
                 let action = match direction {
                     Direction::ToDevice => Action::ToDevice,
                     Direction::ToHost => Action::FromDevice,
                 };
-                let is_private = action == Action::ToDevice && self.is_private.get(transfer.touch()) == Some(&true);
+                let is_private = action == Action::ToDevice
+                    && self.is_private.get(transfer.touch()) == Some(&true);
                 step(action, transfer.name, transfer.host.clone(), is_private);
             }
             Event::Removed(touch) if !touch.private => {
@@ -118,22 +147,43 @@ impl Construct {
             directive
         });
         let steps = &mut self.steps[self.booked..];
-        let allocations = steps.iter().filter(|step| step.action == Action::Allocate).count();
+        let allocations = steps
+            .iter()
+            .filter(|step| step.action == Action::Allocate)
+            .count();
         let allocation_ns = self.planning_ns.unwrap_or(0) / allocations.max(1) as u64;
         for step in steps {
             let (action, host) = (step.action, step.host.clone());
             let work = ledger::work(state, directive, action, step.name);
             step.work = work;
-            let State { ledger, history, .. } = &mut **state;
+            let State {
+                ledger, history, ..
+            } = &mut **state;
             if action == Action::Allocate {
                 ledger.add(work, 1, host.len(), allocation_ns);
-                history.allocated(ledger, work, (device, host.start, host.len()), allocation_ns);
+                history.allocated(
+                    ledger,
+                    work,
+                    (device, host.start, host.len()),
+                    allocation_ns,
+                );
                 continue;
             }
             ledger.add(work, 1, host.len(), 0);
             if !step.is_private {
                 // SAFETY: the construct, which has not returned, has just copied these bytes.
-                unsafe { waste::judge(state, Movement { work, action, device, host, buffer: None }) };
+                unsafe {
+                    waste::judge(
+                        state,
+                        Movement {
+                            work,
+                            action,
+                            device,
+                            host,
+                            buffer: None,
+                        },
+                    )
+                };
             }
         }
         self.booked = self.steps.len();
@@ -142,10 +192,17 @@ impl Construct {
 
     fn end(mut self, state: &mut Locked<'_>, scope: &Scope) {
         let (directive, device) = (self.book(state, scope, None), scope.device.number());
-        for action in [Action::ToDevice, Action::Kernel, Action::FromDevice, Action::OnDevice] {
+        for action in [
+            Action::ToDevice,
+            Action::Kernel,
+            Action::FromDevice,
+            Action::OnDevice,
+        ] {
             self.book_times(state, directive, device, action);
         }
-        let State { ledger, history, .. } = &mut **state;
+        let State {
+            ledger, history, ..
+        } = &mut **state;
         self.leave_thread(ledger);
         for host in self.removed {
             history.unmapped(ledger, device, host);
@@ -155,9 +212,16 @@ impl Construct {
     /// Where copies were merged or split, the variables share their time by size.
     fn book_times(&self, state: &mut Locked<'_>, directive: Id, device: usize, action: Action) {
         let steps = self.steps.iter().filter(|step| step.action == action);
-        let timings = self.timings.iter().filter(|(_, timing)| action_of(timing) == action);
+        let timings = self
+            .timings
+            .iter()
+            .filter(|(_, timing)| action_of(timing) == action);
         let sizes = steps.clone().map(|step| step.host.len());
-        if timings.clone().map(|(_, timing)| timing.bytes).eq(sizes.clone()) {
+        if timings
+            .clone()
+            .map(|(_, timing)| timing.bytes)
+            .eq(sizes.clone())
+        {
             for (step, (queue, timing)) in steps.zip(timings) {
                 state.ledger.add(step.work, 0, 0, duration_of(timing));
                 state.ledger.device_span(step.work, device, *queue, timing);

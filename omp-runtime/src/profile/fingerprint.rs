@@ -27,11 +27,16 @@ impl Fingerprint {
         let bytes = unsafe { std::slice::from_raw_parts(host.start as *const u8, host.len()) };
         if bytes.len() <= ALWAYS_WHOLE {
             let hash = xxh3_64(bytes);
-            return Self { sampled: hash, whole: Some(hash) };
+            return Self {
+                sampled: hash,
+                whole: Some(hash),
+            };
         }
         let samples: [[u8; SAMPLE_BYTES]; SAMPLES] = std::array::from_fn(|index| {
             let start = (bytes.len() - SAMPLE_BYTES) * index / (SAMPLES - 1);
-            *bytes[start..].first_chunk().expect("the last sample ends with the range")
+            *bytes[start..]
+                .first_chunk()
+                .expect("the last sample ends with the range")
         });
         Self {
             sampled: xxh3_64(samples.as_flattened()),

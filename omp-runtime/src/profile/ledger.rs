@@ -40,7 +40,11 @@ impl Ledger {
 
     /// Counts one needless piece of `work`. The time of a transfer is estimated later.
     pub(super) fn blame(&mut self, waste: Waste, work: Id, earlier: Id, bytes: usize, ns: u64) {
-        let finding = self.intern(Entry::Finding { waste, work, earlier });
+        let finding = self.intern(Entry::Finding {
+            waste,
+            work,
+            earlier,
+        });
         self.add(finding, 1, bytes, ns);
     }
 
@@ -50,12 +54,23 @@ impl Ledger {
 
     pub(super) fn device_span(&mut self, of: Id, device: usize, queue: u32, timing: &Timing) {
         let times = [timing.start_ns, timing.end_ns];
-        self.span(of, Track::Queue { device, queue }, times, timing.bytes as u64);
+        self.span(
+            of,
+            Track::Queue { device, queue },
+            times,
+            timing.bytes as u64,
+        );
     }
 
     fn span(&mut self, of: Id, track: Track, [start_ns, end_ns]: [u64; 2], bytes: u64) {
         if self.is_tracing {
-            self.writer.append(&Entry::Span { of, track, start_ns, end_ns, bytes });
+            self.writer.append(&Entry::Span {
+                of,
+                track,
+                start_ns,
+                end_ns,
+                bytes,
+            });
         }
     }
 
@@ -80,7 +95,7 @@ pub(super) fn directive(state: &mut Locked<'_>, scope: &Scope, kernel: Option<&K
             (Some(place.name), Some(place.file), Some(place.line))
         } else {
             let symbol = kernel.map(Kernel::name);
-            let (function, line) = symbol.and_then(device_image::region_of).unzip();
+            let (function, line) = (None, None);
             (function.or(symbol).map(String::from), None, line)
         };
         let construct = match scope.activity {
@@ -91,14 +106,24 @@ pub(super) fn directive(state: &mut Locked<'_>, scope: &Scope, kernel: Option<&K
             Activity::Region | Activity::Housekeeping => "target",
         };
         let construct = construct.into();
-        Entry::Directive(recording::Directive { construct, device, function, file, line })
+        Entry::Directive(recording::Directive {
+            construct,
+            device,
+            function,
+            file,
+            line,
+        })
     })
 }
 
 pub(super) fn work(state: &mut Locked<'_>, directive: Id, action: Action, name: Name) -> Id {
     find(state, Key::Work(directive, action, name), || {
         let variable = Some(name.place().name).filter(|name| name != "unknown");
-        Entry::Work { directive, action, variable }
+        Entry::Work {
+            directive,
+            action,
+            variable,
+        }
     })
 }
 

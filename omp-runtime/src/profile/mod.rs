@@ -63,11 +63,15 @@ impl Observer for Profiler {
         match (scope.activity, event) {
             (_, Event::ImageUnloaded(_)) => state.lock().ledger.forget_addresses(),
             (_, Event::DeviceStopped) => {
-                let State { ledger, history, .. } = &mut *state.lock();
+                let State {
+                    ledger, history, ..
+                } = &mut *state.lock();
                 history.unmapped(ledger, scope.device.number(), 0..usize::MAX);
             }
             (Activity::Housekeeping, _) => {}
-            (Activity::Routine(name), _) => routines::observe(&mut state.lock(), name, scope, event),
+            (Activity::Routine(name), _) => {
+                routines::observe(&mut state.lock(), name, scope, event)
+            }
             _ => constructs::observe(&mut state.lock(), scope, event),
         }
     }

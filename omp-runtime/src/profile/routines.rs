@@ -22,7 +22,13 @@ pub(super) fn observe(state: &mut Locked<'_>, routine: &str, scope: &Scope, even
         return;
     }
     let (directive, device) = (ledger::directive(state, scope, None), scope.device.number());
-    if let Event::Allocate(Phase::Begin, ..) | Event::Free(Phase::Begin, _) | Event::Copy { phase: Phase::Begin, .. } = event {
+    if let Event::Allocate(Phase::Begin, ..)
+    | Event::Free(Phase::Begin, _)
+    | Event::Copy {
+        phase: Phase::Begin,
+        ..
+    } = event
+    {
         state.ledger.add(directive, 1, 0, 0);
         SINCE_NS.set(Some(Timing::now_ns()));
     }
@@ -30,7 +36,9 @@ pub(super) fn observe(state: &mut Locked<'_>, routine: &str, scope: &Scope, even
         Event::Allocate(Phase::End, address, bytes) if address != 0 => {
             let ns = end_call(state, directive);
             let work = ledger::work(state, directive, Action::Allocate, Name::default());
-            let State { ledger, history, .. } = &mut **state;
+            let State {
+                ledger, history, ..
+            } = &mut **state;
             ledger.add(work, 1, bytes, ns);
             history.allocated(ledger, work, (device, 0, bytes), ns);
             history.buffer_made(device, address, bytes);
@@ -39,7 +47,12 @@ pub(super) fn observe(state: &mut Locked<'_>, routine: &str, scope: &Scope, even
             end_call(state, directive);
             state.history.buffer_freed(device, address);
         }
-        Event::Copy { phase: Phase::Begin, to, from, bytes } => {
+        Event::Copy {
+            phase: Phase::Begin,
+            to,
+            from,
+            bytes,
+        } => {
             let (action, host, buffer) = match (to.0, from.0) {
                 (_, None) => (Action::ToDevice, from.1 as usize, to.1),
                 (None, _) => (Action::FromDevice, to.1 as usize, from.1),
@@ -52,7 +65,13 @@ pub(super) fn observe(state: &mut Locked<'_>, routine: &str, scope: &Scope, even
             state.ledger.add(work, 1, bytes, 0);
             let is_one_range = action != Action::OnDevice && !routine.contains("rect");
             let (host, buffer) = (host..host + bytes, Some(buffer));
-            COPY.set(is_one_range.then_some(Movement { work, action, device, host, buffer }));
+            COPY.set(is_one_range.then_some(Movement {
+                work,
+                action,
+                device,
+                host,
+                buffer,
+            }));
         }
         Event::Timed(queue, timing) => {
             end_call(state, directive);
@@ -71,9 +90,13 @@ pub(super) fn observe(state: &mut Locked<'_>, routine: &str, scope: &Scope, even
 
 /// Books the host's time for the call, and returns it.
 fn end_call(state: &mut Locked<'_>, directive: Id) -> u64 {
-    let Some(since_ns) = SINCE_NS.take() else { return 0 };
+    let Some(since_ns) = SINCE_NS.take() else {
+        return 0;
+    };
     let now_ns = Timing::now_ns();
     state.ledger.add(directive, 0, 0, now_ns - since_ns);
-    state.ledger.host_span(directive, this_thread(), since_ns, now_ns);
+    state
+        .ledger
+        .host_span(directive, this_thread(), since_ns, now_ns);
     now_ns - since_ns
 }

@@ -64,12 +64,19 @@ pub(super) unsafe fn judge(state: &mut Locked<'_>, movement: Movement) {
     if movement.host.len() < SMALLEST_JUDGED {
         return;
     }
-    let last = state.history.ranges.get(&(movement.device, movement.host.start));
+    let last = state
+        .history
+        .ranges
+        .get(&(movement.device, movement.host.start));
     let last = last.filter(|last| last.movement.host == movement.host);
     let transfers = last.map_or(0, |last| last.transfers);
     // SAFETY: as the caller promises.
-    let contents = Locked::unlocked(state, || unsafe { Fingerprint::take(&movement.host, transfers) });
-    let State { ledger, history, .. } = &mut **state;
+    let contents = Locked::unlocked(state, || unsafe {
+        Fingerprint::take(&movement.host, transfers)
+    });
+    let State {
+        ledger, history, ..
+    } = &mut **state;
     history.moved(ledger, movement, contents, transfers + 1);
 }
 
@@ -84,7 +91,10 @@ impl History {
             let covers = now.host.start <= before.host.start && before.host.end <= now.host.end;
             let was_unused = covers && self.blame_if_unused(ledger, &last);
             // The upload that replaces an unused one is the one that counts.
-            if before.host != now.host || (was_unused && is_upload) || !self.is_same(&last, now.work, contents) {
+            if before.host != now.host
+                || (was_unused && is_upload)
+                || !self.is_same(&last, now.work, contents)
+            {
                 continue;
             }
             let waste = match (before.action == now.action, is_upload) {
@@ -99,14 +109,27 @@ impl History {
             self.ranges.clear();
         }
         let usage = self.usage.entry(now.device).or_default();
-        let may_be_unused = is_upload && !is_blamed && now.buffer.is_none() && usage.running_kernels == 0;
+        let may_be_unused =
+            is_upload && !is_blamed && now.buffer.is_none() && usage.running_kernels == 0;
         let uses = may_be_unused.then_some(usage.uses);
         let key = (now.device, now.host.start);
-        self.ranges.insert(key, Last { movement: now, contents, transfers, is_blamed, uses });
+        self.ranges.insert(
+            key,
+            Last {
+                movement: now,
+                contents,
+                transfers,
+                is_blamed,
+                uses,
+            },
+        );
     }
 
     fn take_overlapping(&mut self, device: usize, host: &Range<usize>) -> Option<Last> {
-        let (&key, last) = self.ranges.range((device, 0)..(device, host.end)).next_back()?;
+        let (&key, last) = self
+            .ranges
+            .range((device, 0)..(device, host.end))
+            .next_back()?;
         (last.movement.host.end > host.start).then(|| self.ranges.remove(&key))?
     }
 
@@ -123,7 +146,9 @@ impl History {
     }
 
     fn blame_if_unused(&self, ledger: &mut Ledger, last: &Last) -> bool {
-        let Movement { work, device, host, .. } = &last.movement;
+        let Movement {
+            work, device, host, ..
+        } = &last.movement;
         let usage = &self.usage[device];
         let is_unused = last.uses == Some(usage.uses) && !usage.has_other_users;
         if is_unused {
@@ -136,7 +161,10 @@ impl History {
     pub(super) fn kernel_runs(&mut self, device: usize, is_starting: bool) {
         let usage = self.usage.entry(device).or_default();
         usage.uses += 1;
-        usage.running_kernels = usage.running_kernels.saturating_add_signed(if is_starting { 1 } else { -1 });
+        usage.running_kernels =
+            usage
+                .running_kernels
+                .saturating_add_signed(if is_starting { 1 } else { -1 });
     }
 
     /// A routine copies from the device's memory, which may be any mapping's.
@@ -156,7 +184,9 @@ impl History {
         for (_, last) in self.ranges.range(keys.clone()) {
             self.blame_if_unused(ledger, last);
         }
-        self.ranges.range_mut(keys).for_each(|(_, last)| last.uses = None);
+        self.ranges
+            .range_mut(keys)
+            .for_each(|(_, last)| last.uses = None);
         self.note_freed((device, host.start, host.len()));
     }
 
