@@ -16,19 +16,16 @@ pub fn name(kind: Waste) -> &'static str {
 
 pub fn cause(kind: Waste, work: &Work<'_>, earlier: &Work<'_>) -> String {
     let variable = work.variable.unwrap_or("data");
-    let who = match work.directive == earlier.directive {
-        true => "it".into(),
-        false => title(earlier.directive),
-    };
-    let did = if earlier.action == Action::ToDevice {
-        "sent"
-    } else {
-        "fetched"
-    };
-    let before = match earlier.variable {
-        Some(other) if other != variable => format!("{who} {did} as {other}"),
-        _ => format!("{who} {did}"),
-    };
+    let mut before = String::from(match earlier.action {
+        Action::ToDevice => "sent",
+        _ => "fetched",
+    });
+    if let Some(other) = earlier.variable.filter(|&other| other != variable) {
+        before += &format!(" as {other}");
+    }
+    if work.directive != earlier.directive {
+        before += &format!(" by {}", title(earlier.directive));
+    }
     let does = if work.action == Action::ToDevice {
         "sends"
     } else {
@@ -41,7 +38,7 @@ pub fn cause(kind: Waste, work: &Work<'_>, earlier: &Work<'_>) -> String {
         Waste::RepeatedAllocation => {
             format!("allocates room for {variable} again after freeing it")
         }
-        _ => format!("{does} {variable}, unchanged since {before}"),
+        _ => format!("{does} {variable}, unchanged since it was {before}"),
     };
     format!("{} {deed}", title(work.directive))
 }
@@ -55,9 +52,11 @@ pub fn fix(kind: Waste, work: &Work<'_>) -> &'static str {
         }
         (Waste::Duplicate, _) => "copy it only when its source or its destination has changed",
         (Waste::RoundTrip, true) => {
-            "keep it on the device with `target data` around the loop; `target update from` it where the host reads it"
+            "put `target data` around the loop, and `target update from` where the host reads it"
         }
-        (Waste::RoundTrip, false) => "do not send it back: the device has these bytes already",
+        (Waste::RoundTrip, false) => {
+            "do not send it back, unless a kernel has overwritten it since"
+        }
         (Waste::Unchanged, true) => {
             "map it `to`, and leave it with `release`, if no kernel writes it"
         }
@@ -67,7 +66,7 @@ pub fn fix(kind: Waste, work: &Work<'_>) -> &'static str {
             "remove the update, or move it to just before the kernel that reads it"
         }
         (Waste::RepeatedAllocation, true) => {
-            "keep its storage with `target data map(alloc:)` around the loop, and copy with `target update`"
+            "put `target data map(alloc:)` around the loop, and copy with `target update`"
         }
         (Waste::RepeatedAllocation, false) => "allocate once, before the loop",
     }
