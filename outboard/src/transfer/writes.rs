@@ -15,11 +15,15 @@ pub(super) const WINDOW_BYTES: usize = 128 << 10;
 pub(super) const AREA_BYTES: usize = WINDOWS * WINDOW_BYTES;
 /// A run of this size goes at once, so that its transfer overlaps the filling of the next.
 const SEND_AT_BYTES: usize = 64 << 10;
+/// When full windows leave too few for the streams, these push each other out at every write. After
+/// this many times, waiting for the windows is cheaper.
+const MOST_CROWDED_SENDS: usize = 8;
 
 pub(super) struct Writes {
     area: Pinned,
     windows: [Window; WINDOWS],
     clock: u64,
+    crowded_sends: usize,
 }
 
 /// A part of the area. Its bytes before `sent` are in flight, and the open run follows them.
@@ -45,6 +49,7 @@ impl Writes {
             area,
             windows: Default::default(),
             clock: 0,
+            crowded_sends: 0,
         }
     }
 
@@ -109,7 +114,7 @@ impl Writes {
 
     /// Forgets everything, once the queue is idle.
     pub(super) fn reset(&mut self) {
-        self.windows = Default::default();
+        (self.windows, self.crowded_sends) = Default::default();
     }
 
     /// Finds a window with room and no open run, sending or waiting if it must.
@@ -121,9 +126,13 @@ impl Writes {
                 .run
                 .map(|_| self.windows[index].last_use)
         };
+        let is_crowded = roomy.clone().count() < WINDOWS;
         if let Some(index) = roomy.min_by_key(cheapest) {
-            self.send(queue, index)?;
-            return Ok(index);
+            self.crowded_sends += usize::from(is_crowded && self.windows[index].run.is_some());
+            if self.crowded_sends <= MOST_CROWDED_SENDS {
+                self.send(queue, index)?;
+                return Ok(index);
+            }
         }
         self.flush(queue)?;
         queue.wait()?;
