@@ -19,6 +19,8 @@ const CLOCK_HZ: u64 = 1_000_000_000;
 /// The plugin.
 pub struct Cuda {
     gpus: Vec<Gpu>,
+    /// Each GPU's, read once, so that a driver's failure never passes for an image that does not fit.
+    targets: Vec<Target>,
 }
 
 /// A device that need not be started.
@@ -45,7 +47,8 @@ impl Plugin for Cuda {
             let message = "NVIDIA's driver reports no GPU";
             return Err(Error::new(Code::UNAVAILABLE, message));
         }
-        Ok(Self { gpus })
+        let targets = gpus.iter().map(|gpu| gpu.target()).collect::<Call<_>>()?;
+        Ok(Self { gpus, targets })
     }
 
     fn device_count(&self) -> u32 {
@@ -75,7 +78,7 @@ impl Plugin for Cuda {
     }
 
     fn check_image(&self, index: u32, image: &[u8]) -> Result<()> {
-        Image::read(image, self.gpus[index as usize].target()?).map(drop)
+        Image::read(image, self.targets[index as usize]).map(drop)
     }
 
     fn open_device(&self, index: u32, options: &DeviceOptions) -> Result<Device> {
