@@ -1,6 +1,10 @@
 //! Keeps panics and failures on this side of the C interface.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::failure::{Failure, Outcome};
 use crate::report::{self, Site};
@@ -8,9 +12,22 @@ use crate::report::{self, Site};
 /// Runs an entry point. After a panic the data environment cannot be trusted, so the process ends.
 #[inline]
 pub fn guard<T>(body: impl FnOnce() -> T) -> T {
+    if !HAS_WAITED.get() {
+        wait_once();
+    }
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         die("the runtime panicked, which is a bug in Outboard: please report it")
     })
+}
+
+thread_local!(static HAS_WAITED: Cell<bool> = const { Cell::new(false) });
+
+/// A thread's first wait for one of our locks registers a destructor, which takes the loader's
+/// lock. A library that is being closed holds that one and wants ours, so get it over with now.
+#[cold]
+fn wait_once() {
+    HAS_WAITED.set(true);
+    Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
 }
 
 /// Runs a routine. A failure is reported, and the program gets `on_failure`.
