@@ -136,6 +136,18 @@ impl<'a> Elf<'a> {
         self.data(self.sections.iter().find(named)?).ok()
     }
 
+    /// The name and size of each section, whether or not the file holds its bytes.
+    pub(crate) fn section_sizes(&self) -> impl Iterator<Item = (&'a [u8], u64)> {
+        let index = self.header.shstrndx(LE, self.bytes).ok();
+        let names = index
+            .and_then(|index| self.section_at(index))
+            .unwrap_or_default();
+        self.sections.iter().map_while(move |section| {
+            let name = string_at(names, section.sh_name(LE).into(), MAX_NAME_BYTES)?;
+            Some((name.to_bytes(), section.sh_size(LE)))
+        })
+    }
+
     /// The named symbols of the full table, or of the dynamic one if the file is stripped.
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
         self.named_symbols(&[elf::SHT_SYMTAB, elf::SHT_DYNSYM])

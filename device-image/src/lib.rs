@@ -7,11 +7,13 @@
 #![deny(missing_docs)]
 
 pub mod amdgpu;
+mod contents;
 pub mod cuda;
 mod elf;
 mod format;
 mod wrapper;
 
+pub use contents::{Contents, Resources, contents, region_of};
 pub use elf::{Elf, Symbol, SymbolKind};
 pub use format::{Format, Machine, classify, describe};
 pub use wrapper::{Wrapped, embedded_images, unwrap};

@@ -79,6 +79,10 @@ impl CodeObject {
     }
 }
 
+pub(crate) fn kernels(elf: &Elf<'_>) -> crate::Result<HashMap<String, Kernel>> {
+    Ok(metadata::read(elf)?.kernels)
+}
+
 /// The target id in a code object's header, such as `gfx942:xnack-`.
 pub(crate) fn describe(elf: &Elf<'_>) -> Option<String> {
     TargetId::from_flags(elf.flags()).map(|target| target.to_string())
