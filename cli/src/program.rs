@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use device_image::{Format, Machine, Wrapped};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{FileKind, LittleEndian as LE, ReadCache, ReadRef};
@@ -121,6 +122,32 @@ impl Program {
         }
         CannotRun(self.0.clone().into(), cause).into()
     }
+}
+
+/// The device images in a file, or the one that it is, each with its target.
+pub fn images_of(file: &[u8]) -> device_image::Result<Vec<(String, &[u8])>> {
+    let images = match device_image::classify(file) {
+        Format::Wrapper => vec![device_image::unwrap(file)?],
+        Format::Elf(Machine::X86_64 | Machine::Other(_)) | Format::Unknown => {
+            device_image::embedded_images(file)?
+        }
+        _ => return Ok(vec![(device_image::describe(file), file)]),
+    };
+    let target = |wrapped: &Wrapped<'_>| match device_image::classify(wrapped.image) {
+        // It does not show its target, but its wrapper does.
+        Format::Bitcode => format!(
+            "{} (LLVM bitcode)",
+            [wrapped.triple, wrapped.arch]
+                .join(" ")
+                .trim()
+                .escape_debug()
+        ),
+        _ => device_image::describe(wrapped.image),
+    };
+    Ok(images
+        .iter()
+        .map(|wrapped| (target(wrapped), wrapped.image))
+        .collect())
 }
 
 /// The libraries that an ELF program needs, if the library path is where they are sought first.

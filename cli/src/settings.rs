@@ -60,6 +60,16 @@ enum Topology {
 }
 
 impl Settings {
+    pub fn with_plugin(plugin: PathBuf, simulation: Simulation) -> Self {
+        Self {
+            plugins: Plugins {
+                wanted: vec![plugin.into()],
+            },
+            simulation,
+            device_per_rank: false,
+        }
+    }
+
     /// The variables under which `program`, or else any program, runs on Outboard.
     pub fn environment(&self, program: Option<&Program>) -> Result<Environment> {
         let installation = Installation::locate()?;

@@ -96,6 +96,7 @@ fn running(
 ) -> Vec<Trial> {
     let name = match runtime {
         Runtime::Adapter => format!("adapter-{}", variant.test_name(program)),
+        Runtime::Check => format!("check-{}", variant.test_name(program)),
         _ => variant.test_name(program),
     };
     let mut tags = variant.tags();

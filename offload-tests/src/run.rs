@@ -36,7 +36,7 @@ pub fn checks(
     loop {
         let mut command = command(launch, executable, &rules);
         let output = command.args(&pending).output()?;
-        let outcome = Outcome::new(&output, launch.witness.as_deref());
+        let outcome = Outcome::new(&output, launch);
         let started = outcome.lines_after("check ").count();
         let problem = match outcome.problem(&rules) {
             None if started != pending.len() => Some("not every check ran".into()),
@@ -83,10 +83,17 @@ fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
 }
 
 impl Outcome {
-    fn new(output: &Output, witness: Option<&str>) -> Self {
+    fn new(output: &Output, launch: &Launch) -> Self {
+        let witness = launch.witness.as_deref();
+        let mut in_warning = false;
         let stderr = String::from_utf8_lossy(&output.stderr);
         let (witnessed, rest): (String, String) = stderr
             .split_inclusive('\n')
+            .filter(|line| {
+                in_warning = line.starts_with("outboard: warning: ")
+                    || (in_warning && line.starts_with("outboard:  "));
+                !(in_warning && launch.may_warn)
+            })
             .partition(|line| witness.is_some_and(|witness| line.contains(witness)));
         Self {
             status: output.status,

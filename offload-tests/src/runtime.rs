@@ -14,6 +14,8 @@ pub enum Runtime {
     /// `outboard run`, from the dist tree.
     #[default]
     Outboard,
+    /// `outboard check`, which must find no mistake. It may warn.
+    Check,
     /// LLVM's own, of the compiler's version. Prebuilt programs find it on LD_LIBRARY_PATH.
     Stock,
     /// LLVM 16's own, with Outboard's plugins behind the adapter. Only for clang 16's programs.
@@ -27,21 +29,31 @@ pub struct Launch {
     pub env: Vec<(&'static str, OsString)>,
     /// Text that stderr must hold, where a runtime could quietly use another plugin than ours.
     pub witness: Option<String>,
+    /// Whether the warnings of `outboard check` are passed over.
+    pub may_warn: bool,
 }
 
 impl Runtime {
     pub fn tags(self) -> &'static [&'static str] {
         match self {
-            Self::Outboard => &["outboard"],
+            Self::Outboard | Self::Check => &["outboard"],
             Self::Stock => &["stock", "stock-plugin"],
             Self::Adapter => &["stock", "adapter"],
         }
     }
 
-    /// What this choice runs a variant's programs on. Outboard's tests include its adapter's.
+    /// What this choice runs a variant's programs on. Outboard's tests include its adapter's,
+    /// and `check` on one variant.
     pub fn for_variant(self, variant: &Variant) -> &'static [Self] {
         match (self, variant.llvm) {
             (Self::Outboard, Llvm::V16) => &[Self::Outboard, Self::Adapter],
+            (Self::Outboard, Llvm::V19) if variant.device == Device::Host => {
+                &[Self::Outboard, Self::Check]
+            }
+            (Self::Check, _) if matches!(variant.device, Device::Host | Device::Simulator) => {
+                &[Self::Check]
+            }
+            (Self::Check, _) => &[],
             (Self::Outboard, _) => &[Self::Outboard],
             (Self::Stock, _) => &[Self::Stock],
             (Self::Adapter, Llvm::V16) => &[Self::Adapter],
@@ -55,9 +67,14 @@ impl Runtime {
         let mut env = vec![("OFFLOAD_TESTS_DEVICE", variant.device.tag().into())];
         let mut libraries = Vec::new();
         let mut witness = None;
+        let may_warn = matches!(self, Self::Check);
         match self {
-            Self::Outboard => {
-                prefix.extend([toolchain::dist()?.join("bin/outboard").into(), "run".into()]);
+            Self::Outboard | Self::Check => {
+                let command = if may_warn { "check" } else { "run" };
+                prefix.extend([
+                    toolchain::dist()?.join("bin/outboard").into(),
+                    command.into(),
+                ]);
                 if is_simulated {
                     prefix.extend(["--simulate".into(), "gfx942".into()]);
                 }
@@ -96,6 +113,7 @@ impl Runtime {
         Ok(Launch {
             prefix,
             env,
+            may_warn,
             witness,
         })
     }

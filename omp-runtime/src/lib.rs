@@ -10,6 +10,7 @@
 //! This is not a public interface, and may change in any release.
 
 pub mod boundary;
+mod check;
 pub mod compiler;
 pub mod constructs;
 pub mod device;

@@ -67,6 +67,12 @@ pub mod internal {
     pub use crate::search::{locate, own_file, plugin_folders, plugin_paths};
     pub use crate::services::call_host_function;
     pub use crate::transfer::{Boxes, Placement, Stream, remember_affinity};
+
+    /// What new memory holds on the devices of `outboard check`.
+    pub const UNWRITTEN: u8 = 0xdb;
+    /// A buffer's storage is a multiple of this, so that it is aligned as `malloc`'s is even on a
+    /// device that aligns a block only as its size is.
+    pub const BUFFER_GRANULE: usize = 16;
     pub use plugin_api::Pitched;
 }
 

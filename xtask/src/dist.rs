@@ -45,6 +45,16 @@ const PRODUCTS: &[Product] = &[
         symlinks: &[],
     },
     Product {
+        package: "check-plugin",
+        path: "lib/check/liboutboard_plugin_check.so",
+        symlinks: &[],
+    },
+    Product {
+        package: "check-worker",
+        path: "lib/check/outboard-kernels",
+        symlinks: &[],
+    },
+    Product {
         package: "hsa-sim",
         path: "lib/simulator/libhsa-runtime64.so.1",
         symlinks: &["libhsa-runtime64.so", "liboutboard_simulator.so"],

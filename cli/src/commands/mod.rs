@@ -1,10 +1,12 @@
 //! The subcommands, one in each file.
 
+mod check;
 mod completions;
 mod conform;
 mod env;
 mod flags;
 mod info;
+mod inspect;
 mod man;
 mod profile;
 mod run;
@@ -20,6 +22,8 @@ pub enum Command {
     Profile(profile::Profile),
     Flags(flags::Flags),
     Info(info::Info),
+    Inspect(inspect::Inspect),
+    Check(check::Check),
     Conform(conform::Conform),
     Completions(completions::Completions),
     Man(man::Man),
@@ -33,6 +37,8 @@ impl Command {
             Self::Profile(command) => command.execute(),
             Self::Flags(command) => command.execute(),
             Self::Info(command) => command.execute(),
+            Self::Inspect(command) => command.execute(),
+            Self::Check(command) => command.execute(),
             Self::Conform(command) => command.execute(),
             Self::Completions(command) => command.execute(),
             Self::Man(command) => command.execute(),
@@ -42,7 +48,7 @@ impl Command {
     /// A command that passes on a program's status fails with one that programs do not use.
     pub fn failure_status(&self) -> i32 {
         match self {
-            Self::Run(_) | Self::Profile(_) => 125,
+            Self::Run(_) | Self::Profile(_) | Self::Check(_) => 125,
             _ => 1,
         }
     }

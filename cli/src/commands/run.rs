@@ -3,6 +3,7 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 
+use crate::environment::Environment;
 use crate::program::Program;
 use crate::settings::{SIMULATION_NOTICE, Settings};
 
@@ -29,10 +30,20 @@ impl Run {
     pub fn execute(self) -> Result<()> {
         let program = Program::find(&self.command[0])?;
         let environment = self.settings.environment(Some(&program))?;
-        // A stream that is captured holds only what the program writes.
-        if self.settings.simulation.is_requested() && std::io::stderr().is_terminal() {
-            eprintln!("{SIMULATION_NOTICE}");
-        }
-        Err(program.exec(&self.command, &environment))
+        Err(start(&self.settings, &program, &self.command, &environment))
     }
+}
+
+/// Becomes the program, and returns only if that fails.
+pub(super) fn start(
+    settings: &Settings,
+    program: &Program,
+    command: &[OsString],
+    environment: &Environment,
+) -> anyhow::Error {
+    // A stream that is captured holds only what the program writes.
+    if settings.simulation.is_requested() && std::io::stderr().is_terminal() {
+        eprintln!("{SIMULATION_NOTICE}");
+    }
+    program.exec(command, environment)
 }

@@ -20,7 +20,8 @@ static enum outcome in_a_child(int (*work)(void)) {
   }
   waitpid(child, &status, 0);
   rewind(log), fread(said, 1, sizeof said - 1, log), fclose(log);
-  if (status == 0 && !*said)
+  // Under `outboard check` it may warn.
+  if (status == 0 && (!*said || strstr(said, "outboard: warning:") == said))
     return WORKED;
   int was_stopped = WIFSIGNALED(status) ? WTERMSIG(status) == SIGABRT : WEXITSTATUS(status) == 1;
   if (was_stopped && strstr(said, "outboard:") && strstr(said, "fork"))

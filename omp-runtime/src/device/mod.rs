@@ -25,6 +25,7 @@ pub use kernel::{Kernel, Mode, read_mode};
 pub(crate) use lane::Lane;
 pub(crate) use program::Program;
 pub use region::Region;
+pub(crate) use support::read;
 pub use support::{environment_start, find as find_global, imports};
 
 use crate::events::{Activity, Event, Scope};

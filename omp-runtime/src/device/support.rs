@@ -160,7 +160,7 @@ pub(super) fn read_word(device: &'static Device, address: Address) -> Outcome<u6
     Ok(u64::from_le_bytes(bytes))
 }
 
-fn read(device: &'static Device, address: Address, bytes: &mut [u8]) -> Outcome {
+pub(crate) fn read(device: &'static Device, address: Address, bytes: &mut [u8]) -> Outcome {
     device.with_lane(|lane| {
         // SAFETY: the address is that of a global of this size, and the slice outlives the wait.
         unsafe {

@@ -48,6 +48,13 @@ impl Fit {
     }
 }
 
+impl Mapping {
+    /// The unused bytes in front of its storage, which keep its alignment.
+    pub(crate) fn lead(&self) -> usize {
+        Fit::of(self).lead
+    }
+}
+
 impl Table {
     /// Allocates for each fresh touch. Those from `first_packed` on may share storage, which is
     /// then held until the last of them goes.

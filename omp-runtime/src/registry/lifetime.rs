@@ -40,7 +40,7 @@ pub(super) fn is_exiting() -> bool {
     EXITING_THREAD.load(Ordering::Acquire) != 0
 }
 
-pub(super) fn is_forked() -> bool {
+pub(crate) fn is_forked() -> bool {
     FORKED.load(Ordering::Relaxed)
 }
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
-pub(crate) use lifetime::{check_not_forked, wait_if_exiting, watch};
+pub(crate) use lifetime::{check_not_forked, is_forked, wait_if_exiting, watch};
 pub(crate) use numbering::{MOST_DEVICES, plugins, select_for_construct};
 pub use numbering::{admit_all_devices, device_count, devices, select};
 
@@ -49,6 +49,7 @@ pub unsafe fn register(descriptor: &Descriptor) -> Outcome {
     libomp::connect();
     info::start();
     crate::profile::start();
+    crate::check::start();
     // SAFETY: as the caller promises.
     let library = unsafe { Library::read(descriptor) }.map_err(|cause| {
         Failure::other(format!("cannot register a program's device code: {cause}"))

@@ -30,7 +30,8 @@ pub(crate) fn plugins() -> &'static [outboard::Result<Plugin>] {
     static PLUGINS: OnceLock<Vec<outboard::Result<Plugin>>> = OnceLock::new();
     PLUGINS.get_or_init(|| {
         // SAFETY: the plugins are those that the user has installed or named.
-        let plugins = unsafe { Plugin::discover() };
+        let mut plugins = unsafe { Plugin::discover() };
+        crate::check::replace_host(&mut plugins);
         for error in plugins.iter().filter_map(|plugin| plugin.as_ref().err()) {
             report::notice(format_args!("skipping {error}"));
         }

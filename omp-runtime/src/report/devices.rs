@@ -1,7 +1,7 @@
 //! Says why a program and the machine's devices do not fit.
 
 use device_image::Format;
-use outboard::Plugin;
+use outboard::{Plugin, Text};
 
 use super::notice;
 use crate::device::Device;
@@ -10,57 +10,72 @@ use crate::registry;
 
 /// Tells, in one line, that regions will run on the host.
 pub(crate) fn fallback() {
-    notice(
-        format_args!("running target regions on the host: {}", no_device())
-            .to_string()
-            .replace('\n', " "),
-    );
+    notice(format_args!(
+        "running target regions on the host: {}",
+        no_device().join("; ")
+    ));
 }
 
-/// Why no device matches the program.
-pub(super) fn no_device() -> String {
+/// The program's targets, what each plugin makes of them, and the cure.
+pub(super) fn no_device() -> Vec<String> {
     let libraries = registry::libraries();
-    let mut reasons: Vec<_> = libraries
-        .iter()
-        .flat_map(|library| &library.images)
-        .map(|image| refusal(image))
-        .collect();
-    reasons.dedup();
-    if reasons.is_empty() {
-        return "the program holds no device image: link it with the offload flags too".into();
+    let mut images = Vec::from_iter(
+        libraries
+            .iter()
+            .flat_map(|library| library.images.iter().copied()),
+    );
+    images.sort_by_cached_key(|image| device_image::describe(image));
+    images.dedup_by_key(|image| device_image::describe(image));
+    if images.is_empty() {
+        return vec![
+            "the program holds no device image: link it with the offload flags too".into(),
+        ];
     }
-    format!("no device matches the program: {}", reasons.join("; "))
+    let targets = Vec::from_iter(images.iter().map(|image| device_image::describe(image)));
+    let mut lines = vec![format!(
+        "no device can run the program's images, which are for {}",
+        targets.join(" and ")
+    )];
+    if images
+        .iter()
+        .any(|image| device_image::classify(image) == Format::Bitcode)
+    {
+        lines.push("fix: JIT compilation of LLVM bitcode is not supported, so build without -fopenmp-target-jit".into());
+        return lines;
+    }
+    lines.extend(registry::plugins().iter().map(|plugin| match plugin {
+        Ok(plugin) => format!("{}: {}", plugin.name(), refusal(plugin, &images)),
+        Err(error) => format!("not loaded: {error}"),
+    }));
+    lines.push(match registry::plugins() {
+        [] => format!(
+            "fix: install a plugin in one of {:?}",
+            outboard::internal::plugin_folders()
+        ),
+        _ => "fix: supply what is missing, or build for a device that `outboard info` lists".into(),
+    });
+    lines
 }
 
-fn refusal(image: &[u8]) -> String {
-    if device_image::classify(image) == Format::Bitcode {
-        return "its image is LLVM bitcode for JIT compilation, which is not supported: build without -fopenmp-target-jit".into();
-    }
-    let interested = registry::plugins()
-        .iter()
-        .flatten()
-        .filter(|plugin| plugin.recognizes_image(image));
-    let reasons: Vec<_> = interested
-        .map(|plugin| {
-            format!(
-                "{}: {}",
-                plugin.name(),
-                plugin
-                    .check_image(0, image)
-                    .err()
-                    .map_or(String::new(), |error| error.to_string())
-            )
-        })
-        .collect();
-    let reasons = if reasons.is_empty() {
-        "no plugin loads such images".into()
-    } else {
-        reasons.join(", ")
+/// A plugin's devices and their objections, or why it has none.
+fn refusal(plugin: &Plugin, images: &[&[u8]]) -> String {
+    let devices = match plugin.devices() {
+        Ok(devices) => devices,
+        Err(error) => return format!("no device: {error}"),
     };
-    format!(
-        "it has an image for {} ({reasons})",
-        device_image::describe(image)
-    )
+    let verdicts = devices.iter().enumerate().map(|(index, info)| {
+        let known = images.iter().filter(|image| plugin.recognizes_image(image));
+        let objections = known.filter_map(|image| plugin.check_image(index, image).err());
+        let objections = Vec::from_iter(objections.map(|error| error.to_string()));
+        let device = format!("{} ({})", info.name.text(), info.architecture.text());
+        match objections.is_empty() {
+            true => format!("{device} is present, but no image is for it"),
+            false => format!("{device} refuses: {}", objections.join(", and ")),
+        }
+    });
+    let mut verdicts = Vec::from_iter(verdicts);
+    verdicts.dedup();
+    verdicts.join("; ")
 }
 
 /// Why one device can run none of a library's images.

@@ -1,91 +1,86 @@
 //! Says which directive and variable a failure is about, what caused it and what to do.
 
-use super::{Site, devices};
+use outboard::Code;
+
+use super::words::{self, mapping, section};
+use super::{Site, devices, fault, storage};
 use crate::events::Activity;
 use crate::failure::Failure;
-use crate::mapping::{Mapping, Section};
 
 pub(super) fn fatal(site: &Site<'_>, failure: &Failure) -> String {
-    let construct = match site.activity {
-        Activity::Region => "the target region",
-        Activity::EnterData => "the mapping of data",
-        Activity::ExitData => "the unmapping of data",
-        Activity::Update => "the target update",
-        Activity::Routine(name) => name,
-        Activity::Housekeeping => return format!("outboard: {}\n", cause(site, failure)),
-    };
-    let place = site.directive.place();
-    let at = match site.kernel {
-        _ if place.is_known() => format!(" at {place}"),
-        Some(kernel) => format!(" {}", kernel.name()),
-        None => String::new(),
-    };
-    let on = site
-        .device
-        .map(|device| format!(" on {device}"))
-        .unwrap_or_default();
-    let hint = if place.is_known() {
-        ""
-    } else {
-        "outboard: build with -g to see lines and variable names\n"
-    };
-    format!(
-        "outboard: {construct}{at} failed{on}: {}\n{hint}",
-        cause(site, failure)
-    )
+    let mut lines = cause(site, failure);
+    if site.activity != Activity::Housekeeping {
+        let on = site.device.map(|device| format!(" on {device}"));
+        let headline = format!(
+            "{} failed{}:",
+            words::construct(site),
+            on.unwrap_or_default()
+        );
+        match &mut lines[..] {
+            [only] => *only = format!("{headline} {only}"),
+            _ => lines.insert(0, headline),
+        }
+        if !matches!(failure, Failure::NoDevice) {
+            lines.extend(words::debug_hint(site));
+        }
+    }
+    words::paragraph(&lines)
 }
 
-pub(super) fn cause(_site: &Site<'_>, failure: &Failure) -> String {
+/// The cause, then details and the cure.
+pub(super) fn cause(site: &Site<'_>, failure: &Failure) -> Vec<String> {
     match failure {
-        Failure::Extends(wanted, _, known) => {
+        Failure::Extends(wanted, _, known) => vec![
             format!(
-                "{} overlaps {} without fitting into it: map the larger section first, or unmap the other",
-                section(wanted),
-                mapping(known)
-            )
-        }
+                "{} overlaps a mapping without fitting into it",
+                section(wanted)
+            ),
+            format!("that mapping is {}", mapping(known)),
+            "fix: map the whole range first, or unmap the other section before this one".into(),
+        ],
         Failure::NotPresent(wanted) => {
-            format!("{} must be present, but is not mapped", section(wanted))
+            let mut lines = vec![format!(
+                "{} must be present, but is not mapped",
+                section(wanted)
+            )];
+            lines.extend(storage::instead_of(site.device, wanted));
+            lines.push("fix: map all of it first, with `target data` or `target enter data`, or drop `present`".into());
+            lines
         }
-        Failure::ImpossibleSize(wanted) => {
+        Failure::ImpossibleSize(wanted) => vec![
             format!(
-                "the size of {} is negative or overflows: it is {}",
-                wanted.name.place().name,
+                "the size of {} is negative or overflows: it is {} bytes",
+                words::variable(wanted.name),
                 wanted.bytes as i64
-            )
+            ),
+            "fix: a section is written [first:length], not [first:last]; check the length".into(),
+        ],
+        Failure::NoStorage(wanted, error) if error.code() == Code::OUT_OF_MEMORY => {
+            let cause = format!("out of memory for {}", section(wanted));
+            [
+                vec![cause, error.to_string()],
+                storage::largest(site.device),
+            ]
+            .concat()
         }
         Failure::NoStorage(wanted, error) => {
-            format!("out of memory for {}: {error}", section(wanted))
+            vec![format!("no storage for {}: {error}", section(wanted))]
         }
-        Failure::Held(held) => format!("{} is held by an `ompx_hold` map", mapping(held)),
-        Failure::Inconsistent(clause) => format!(
+        Failure::Held(held) => vec![format!("an `ompx_hold` map still holds {}", mapping(held))],
+        Failure::Inconsistent(clause) => vec![format!(
             "only some files of the program require {clause}: put the directive into every file with device code"
-        ),
+        )],
         Failure::NoDevice => devices::no_device(),
-        Failure::Device(error) => error.to_string(),
-        Failure::Other(message) => message.clone(),
-    }
-}
-
-fn section(section: &Section) -> String {
-    format!(
-        "`{}` ({} bytes at {:#x})",
-        section.name.place().name,
-        section.bytes,
-        section.begin
-    )
-}
-
-fn mapping(mapping: &Mapping) -> String {
-    let described = section(&Section {
-        begin: mapping.begin,
-        bytes: mapping.bytes(),
-        name: mapping.name,
-    });
-    let place = mapping.directive.place();
-    if place.is_known() {
-        format!("{described}, mapped at {place},")
-    } else {
-        described
+        Failure::Device(error) => {
+            let details = match (error.code(), site.device) {
+                (Code::OUT_OF_MEMORY, device) => storage::largest(device),
+                (Code::DEVICE_FAULT, Some(device)) => {
+                    fault::explain(device, site.kernel, error.address())
+                }
+                _ => Vec::new(),
+            };
+            [vec![error.to_string()], details].concat()
+        }
+        Failure::Other(message) => vec![message.clone()],
     }
 }

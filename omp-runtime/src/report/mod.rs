@@ -5,6 +5,9 @@
 mod compatible;
 mod devices;
 mod explain;
+pub(crate) mod fault;
+pub(crate) mod storage;
+pub(crate) mod words;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -53,7 +56,7 @@ pub(crate) fn print(text: &str) {
 
 /// One line, after which the program goes on.
 pub fn notice(message: impl Display) {
-    print(&format!("outboard: {message}\n"));
+    print(&words::paragraph(&[message.to_string()]));
 }
 
 /// Reports the failure of a routine, whose caller gets an error value.
@@ -61,10 +64,8 @@ pub fn notice(message: impl Display) {
 pub fn routine(name: &str, failure: &Failure) {
     // One line in all, since the program's own message may be expected on the next.
     let known = compatible::cause(&Site::NONE, failure).replace('\n', "; ");
-    print(&format!(
-        "{known}outboard: {name}: {}\n",
-        explain::cause(&Site::NONE, failure)
-    ));
+    let cause = explain::cause(&Site::NONE, failure).join("; ");
+    print(&(known + &words::paragraph(&[format!("{name}: {cause}")])));
 }
 
 /// Reports a failure, and ends the process.

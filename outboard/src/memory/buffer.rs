@@ -7,6 +7,7 @@ use plugin_api::abi::ALLOCATION_ALIGNMENT;
 use plugin_api::{Address, MemoryKind, Result};
 
 use super::Lease;
+use crate::internal::BUFFER_GRANULE;
 use crate::services::{Listing, Mapping};
 use crate::{Device, invalid};
 
@@ -43,7 +44,10 @@ impl Buffer {
         }
         let (address, source) = match kind {
             MemoryKind::DEVICE => {
-                let lease = heap.allocate(bytes, ALLOCATION_ALIGNMENT)?;
+                let padded = bytes
+                    .checked_next_multiple_of(BUFFER_GRANULE)
+                    .unwrap_or(bytes);
+                let lease = heap.allocate(padded, ALLOCATION_ALIGNMENT)?;
                 (lease.address, Source::Cache(lease))
             }
             MemoryKind::HOST | MemoryKind::SHARED => {

@@ -1,0 +1,153 @@
+//! Hands out the addresses of device memory. Each block gets a span of its own, mostly guard, and a
+//! span that is given back waits its turn before it serves again.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+pub const ARENA_BYTES: usize = 4 << 40;
+/// The part for blocks without guards, which is always accessible.
+pub const OPEN_PART: Range<usize> = 3 << 40..ARENA_BYTES;
+pub const PAGE_BYTES: usize = 4 << 10;
+
+/// A guarded block costs two of the 65,530 mappings that Linux allows a process.
+pub const MOST_GUARDED: usize = 24_000;
+const LEAST_SPAN: usize = 1 << 20;
+const LEAST_OPEN_SPAN: usize = 256;
+/// How many freed spans of one size stay inaccessible, and how much address space they may take.
+const QUARANTINE: (usize, usize) = (4096, 64 << 30);
+
+/// The end of a block that touches its guard. At the other, the rest of the page is accessible.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edge {
+    Start,
+    End,
+}
+
+/// Offsets in the arena.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub bytes: Range<usize>,
+    span: Range<usize>,
+}
+
+impl Block {
+    pub fn is_guarded(&self) -> bool {
+        !OPEN_PART.contains(&self.span.start)
+    }
+
+    pub fn pages(&self) -> Range<usize> {
+        self.bytes.start / PAGE_BYTES * PAGE_BYTES..self.bytes.end.next_multiple_of(PAGE_BYTES)
+    }
+}
+
+pub struct Arena {
+    edge: Edge,
+    guarded_count: usize,
+    guarded: Part,
+    open: Part,
+}
+
+struct Part {
+    unused: Range<usize>,
+    /// By the logarithm of their size, oldest first.
+    freed: [VecDeque<usize>; usize::BITS as usize],
+}
+
+impl Arena {
+    pub fn new(edge: Edge) -> Self {
+        let part = |unused| Part {
+            unused,
+            freed: [const { VecDeque::new() }; _],
+        };
+        Self {
+            edge,
+            guarded_count: 0,
+            guarded: part(0..OPEN_PART.start),
+            open: part(OPEN_PART),
+        }
+    }
+
+    pub fn take(&mut self, bytes: usize) -> Option<Block> {
+        let (span, start);
+        if self.guarded_count < MOST_GUARDED {
+            let size = bytes
+                .checked_mul(2)?
+                .checked_next_power_of_two()?
+                .max(LEAST_SPAN);
+            span = self
+                .guarded
+                .take(size, QUARANTINE.0.min(QUARANTINE.1 / size))?;
+            let slack = match self.edge {
+                Edge::Start => 0,
+                Edge::End => bytes.next_multiple_of(PAGE_BYTES) - bytes,
+            };
+            start = span.start + size / 4 + slack;
+            self.guarded_count += 1;
+        } else {
+            let size = bytes.checked_next_power_of_two()?.max(LEAST_OPEN_SPAN);
+            span = self.open.take(size, 0)?;
+            start = span.start;
+        }
+        let bytes = start..start + bytes;
+        Some(Block { bytes, span })
+    }
+
+    pub fn give_back(&mut self, block: &Block) {
+        self.guarded_count -= usize::from(block.is_guarded());
+        let part = match block.is_guarded() {
+            true => &mut self.guarded,
+            false => &mut self.open,
+        };
+        part.freed[block.span.len().ilog2() as usize].push_back(block.span.start);
+    }
+}
+
+impl Part {
+    fn take(&mut self, size: usize, kept_back: usize) -> Option<Range<usize>> {
+        let freed = &mut self.freed[size.ilog2() as usize];
+        let start = if freed.len() > kept_back || size > self.unused.len() {
+            freed.pop_front()?
+        } else {
+            self.unused.start += size;
+            self.unused.start - size
+        };
+        Some(start..start + size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn a_block_touches_its_guard() {
+        for bytes in [1, 40, PAGE_BYTES, LEAST_SPAN + 3] {
+            let [first, last] =
+                [Edge::Start, Edge::End].map(|edge| Arena::new(edge).take(bytes).unwrap());
+            assert_eq!(first.bytes.start, first.pages().start);
+            assert_eq!(last.bytes.end, last.pages().end);
+            assert!(last.span.start < last.pages().start && last.pages().end < last.span.end);
+        }
+    }
+
+    #[test]
+    fn addresses_return_only_after_the_quarantine() {
+        let (mut arena, mut seen) = (Arena::new(Edge::End), HashSet::new());
+        for round in 0..3 * QUARANTINE.0 {
+            let block = arena.take(8).unwrap();
+            arena.give_back(&block);
+            assert_eq!(seen.insert(block.bytes), round <= QUARANTINE.0);
+        }
+    }
+
+    #[test]
+    fn guards_run_out_and_come_back() {
+        let mut arena = Arena::new(Edge::End);
+        let blocks = Vec::from_iter((0..MOST_GUARDED).map(|_| arena.take(8).unwrap()));
+        assert!(!arena.take(8).unwrap().is_guarded());
+        arena.give_back(&blocks[0]);
+        assert!(arena.take(8).unwrap().is_guarded());
+        assert_eq!(arena.take(usize::MAX), None);
+    }
+}

@@ -1,0 +1,111 @@
+//! The devices, which are the host plugin's but for their memory. All share one worker.
+
+use std::ffi::CStr;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use plugin_api::{
+    Device, DeviceFlags, DeviceInfo, DeviceOptions, Import, Plugin, PoolInfo, Result, Text,
+};
+use rustix::process::{Resource, getrlimit};
+
+use crate::memory::Blocks;
+use crate::module::CheckModule;
+use crate::queue::{CheckQueue, Complete};
+use crate::worker::Worker;
+
+/// Stands in for no limit. Only the pages that are used take memory.
+const UNLIMITED_STACK_BYTES: u64 = 1 << 30;
+
+pub struct CheckPlugin {
+    host: outboard::Plugin,
+    /// The folder of this library, and of the worker.
+    folder: PathBuf,
+}
+
+/// What all devices share, from the first one's start to the end of the process.
+pub struct Machine {
+    pub worker: Worker,
+    pub blocks: Blocks,
+}
+
+#[derive(Clone, Copy)]
+pub struct CheckDevice {
+    pub machine: &'static Machine,
+    pub stack_bytes: u64,
+}
+
+impl Plugin for CheckPlugin {
+    const NAME: &'static CStr = c"check";
+    type Device = CheckDevice;
+
+    fn recognizes_image(image: &[u8]) -> bool {
+        device_image::classify(image) == device_image::Format::Elf(device_image::Machine::X86_64)
+    }
+
+    fn open() -> Result<Self> {
+        let folder = outboard::internal::plugin_folders()
+            .pop()
+            .unwrap_or_default();
+        let host = folder.with_file_name("liboutboard_plugin_host.so");
+        // SAFETY: it is the plugin that was installed with this one.
+        let host = unsafe { outboard::Plugin::load(host) }?;
+        host.devices()?;
+        Ok(Self { host, folder })
+    }
+
+    fn device_count(&self) -> u32 {
+        self.host.devices().map_or(0, <[_]>::len) as u32
+    }
+
+    fn describe_device(&self, index: u32) -> Result<DeviceInfo> {
+        let mut info = self.host.devices()?[index as usize];
+        info.flags = DeviceFlags::DIRECT_COPIES;
+        info.services = Default::default();
+        info.name.set_text("checked CPU");
+        Ok(info)
+    }
+
+    fn pools(&self, index: u32) -> Result<Vec<PoolInfo>> {
+        self.host.pools(index as usize)
+    }
+
+    fn check_image(&self, index: u32, image: &[u8]) -> Result<()> {
+        self.host.check_image(index as usize, image)
+    }
+
+    fn open_device(&self, index: u32, options: &DeviceOptions) -> Result<CheckDevice> {
+        static MACHINE: OnceLock<Result<Machine>> = OnceLock::new();
+        let machine = MACHINE.get_or_init(|| {
+            let worker = Worker::start(&self.folder.join(check_worker::PROGRAM))?;
+            let blocks = Blocks::new(&worker, self.describe_device(index)?.memory_bytes)?;
+            Ok(Machine { worker, blocks })
+        });
+        let ordinary = getrlimit(Resource::Stack).current;
+        Ok(CheckDevice {
+            machine: machine.as_ref().map_err(Clone::clone)?,
+            stack_bytes: options
+                .stack_bytes
+                .max(ordinary.unwrap_or(UNLIMITED_STACK_BYTES)),
+        })
+    }
+}
+
+impl Device for CheckDevice {
+    type Module = CheckModule;
+    type Queue = CheckQueue;
+    type Event = Complete;
+
+    unsafe fn load_module(&self, image: &[u8], imports: &[Import<'_>]) -> Result<CheckModule> {
+        // SAFETY: the runtime's imports are all `int (void)`.
+        unsafe { CheckModule::load(*self, image, imports) }
+    }
+
+    fn create_queue(&self) -> Result<CheckQueue> {
+        Ok(CheckQueue::new(*self))
+    }
+
+    fn create_event(&self) -> Result<Complete> {
+        Ok(Complete)
+    }
+}

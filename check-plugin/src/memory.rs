@@ -1,0 +1,271 @@
+//! Device memory: one file that both processes map at the same address. In the worker, live blocks
+//! are accessible. In the program only host and shared ones are, and copies use a second view.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::sync::{Mutex, Once};
+
+use check_worker::kind;
+use outboard::internal::UNWRITTEN;
+use plugin_api::{Address, Code, Error, Memory, MemoryKind, Result};
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+
+use crate::arena::{ARENA_BYTES, Arena, Block, Edge, MOST_GUARDED, OPEN_PART, PAGE_BYTES};
+use crate::device::CheckDevice;
+use crate::worker::Worker;
+use crate::{host_access, lock};
+
+/// Far from where Linux puts anything, so that the worker has the range free too.
+const PREFERRED_ADDRESS: usize = 0x2000_0000_0000;
+/// This much of each end of a new block is marked as unwritten. The rest takes no memory until used.
+const MARKED_BYTES: usize = 256 << 20;
+/// With more live blocks than this, a launch examines the margins of its arguments' blocks only.
+const MOST_EXAMINED: usize = 64;
+/// How many bytes of changes may wait for the next launch.
+const MOST_PENDING: usize = 32 << 10;
+
+pub struct Blocks {
+    base: usize,
+    /// The view in which every byte is accessible.
+    window: usize,
+    capacity: u64,
+    state: Mutex<State>,
+}
+
+struct State {
+    arena: Arena,
+    /// By their first byte.
+    live: BTreeMap<usize, Block>,
+    live_bytes: usize,
+    /// Changes of access that the worker has yet to make, as `PROTECT` takes them.
+    pending: Vec<u8>,
+    batches: u64,
+}
+
+impl Blocks {
+    pub fn new(worker: &Worker, capacity: u64) -> Result<Self> {
+        let failed = |cause| {
+            let message = format!(
+                "cannot reserve addresses for device memory: {cause}; lift `ulimit -v` and `ulimit -f`"
+            );
+            Error::new(Code::OUT_OF_MEMORY, message)
+        };
+        let file = memfd_create(c"outboard-device", MemfdFlags::CLOEXEC).map_err(failed)?;
+        ftruncate(&file, ARENA_BYTES as u64).map_err(failed)?;
+        // SAFETY: the mapping is new. A core dump would otherwise read all of it.
+        let view = |hint: usize, access| unsafe {
+            let start = mm::mmap(hint as _, ARENA_BYTES, access, MapFlags::SHARED, &file, 0)?;
+            mm::madvise(start, ARENA_BYTES, Advice::LinuxDontDump).map(|()| start as usize)
+        };
+        let base = view(PREFERRED_ADDRESS, ProtFlags::empty()).map_err(failed)?;
+        let window =
+            view(base + ARENA_BYTES, ProtFlags::READ | ProtFlags::WRITE).map_err(failed)?;
+        worker.ask(
+            kind::ARENA,
+            [base as u64, ARENA_BYTES as u64, 0],
+            &[],
+            Some(file.as_fd()),
+        )?;
+        host_access::watch(base..base + ARENA_BYTES);
+
+        let edge = match std::env::var_os("OUTBOARD_CHECK") {
+            Some(edge) if edge == "start" => Edge::Start,
+            _ => Edge::End,
+        };
+        let blocks = Self {
+            base,
+            window,
+            capacity,
+            state: Mutex::new(State {
+                arena: Arena::new(edge),
+                live: BTreeMap::new(),
+                live_bytes: 0,
+                pending: Vec::new(),
+                batches: 0,
+            }),
+        };
+        blocks.set_access(
+            &mut lock(&blocks.state),
+            MemoryKind::SHARED,
+            OPEN_PART,
+            true,
+        )?;
+        Ok(blocks)
+    }
+
+    /// Where the program can copy to and from a device range; `None` if it is the worker's own.
+    pub fn locate(&self, address: Address, bytes: usize) -> Result<Option<*mut u8>> {
+        let offset = (address as usize).wrapping_sub(self.base);
+        if offset >= ARENA_BYTES {
+            return Ok(None);
+        }
+        let state = lock(&self.state);
+        let block = state.live.range(..=offset).next_back();
+        let end = block.map_or(0, |(_, block)| block.bytes.end).max(offset);
+        if bytes > end - offset {
+            let message =
+                format!("a copy of {bytes} bytes at {address:#x} leaves the device's live memory");
+            return Err(
+                Error::new(Code::DEVICE_FAULT, message).with_address((self.base + end) as Address)
+            );
+        }
+        Ok(Some((self.window + offset) as *mut u8))
+    }
+
+    /// The changes that let kernels reach the live blocks and no others, and the number of this
+    /// batch. Later batches wait for it, so it must be sent.
+    pub fn take_batch(&self) -> (u64, Vec<u8>) {
+        let mut state = lock(&self.state);
+        state.batches += 1;
+        (state.batches - 1, std::mem::take(&mut state.pending))
+    }
+
+    pub fn publish(&self, worker: &Worker) -> Result<()> {
+        worker.protect(|| self.take_batch())
+    }
+
+    /// Fails if a kernel has written beside a block, where a page cannot be split to stop it.
+    pub fn examine_margins(&self, arguments: &[u8]) -> Result<()> {
+        let state = lock(&self.state);
+        let overwritten = if state.live.len() <= MOST_EXAMINED {
+            state
+                .live
+                .values()
+                .find_map(|block| self.overwritten(block))
+        } else {
+            arguments.as_chunks().0.iter().find_map(|&argument| {
+                let offset = usize::from_ne_bytes(argument).wrapping_sub(self.base);
+                self.overwritten(state.live.range(offset..).next()?.1)
+            })
+        };
+        overwritten.map_or(Ok(()), |address| {
+            let message = format!("illegal write to {address:#x}");
+            Err(Error::new(Code::DEVICE_FAULT, message).with_address(address))
+        })
+    }
+
+    fn overwritten(&self, block: &Block) -> Option<Address> {
+        static UNTOUCHED: [u8; PAGE_BYTES] = [UNWRITTEN; _];
+        let (pages, bytes) = (block.pages(), &block.bytes);
+        let margins = [pages.start..bytes.start, bytes.end..pages.end];
+        margins
+            .into_iter()
+            .filter(|_| block.is_guarded())
+            .find_map(|margin| {
+                // SAFETY: the window has every byte, and no correct kernel writes these.
+                let found = unsafe {
+                    std::slice::from_raw_parts(
+                        (self.window + margin.start) as *const u8,
+                        margin.len(),
+                    )
+                };
+                (found != &UNTOUCHED[..found.len()]).then_some(())?;
+                let index = found.iter().position(|&byte| byte != UNWRITTEN)?;
+                Some((self.base + margin.start + index) as Address)
+            })
+    }
+
+    fn set_access(
+        &self,
+        state: &mut State,
+        kind: MemoryKind,
+        pages: Range<usize>,
+        is_open: bool,
+    ) -> Result<()> {
+        let start = self.base + pages.start;
+        state.pending.extend(
+            [start, pages.len(), is_open.into()]
+                .map(usize::to_ne_bytes)
+                .as_flattened(),
+        );
+        let flags = match is_open {
+            _ if kind == MemoryKind::DEVICE => return Ok(()),
+            true => MprotectFlags::READ | MprotectFlags::WRITE,
+            false => MprotectFlags::empty(),
+        };
+        // SAFETY: the pages are in the arena, and are being handed out or taken back.
+        unsafe { mm::mprotect(start as _, pages.len(), flags) }
+            .map_err(|cause| Error::new(Code::OUT_OF_MEMORY, cause.to_string()))
+    }
+
+    fn mark_unwritten(&self, Range { start, end }: Range<usize>) {
+        let head = (end - start).min(MARKED_BYTES);
+        let tail = (end - start - head).min(MARKED_BYTES);
+        for (offset, bytes) in [(start, head), (end - tail, tail)] {
+            // SAFETY: the bytes are those of a block that nobody has yet.
+            unsafe { ((self.window + offset) as *mut u8).write_bytes(UNWRITTEN, bytes) };
+        }
+    }
+}
+
+impl Memory for CheckDevice {
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Address> {
+        let blocks = &self.machine.blocks;
+        let mut state = lock(&blocks.state);
+        // Host code may use these as it would use `malloc`'s.
+        let alignment = if kind == MemoryKind::DEVICE { 1 } else { 16 };
+        let fits = state.live_bytes.saturating_add(bytes) as u64 <= blocks.capacity;
+        let block = fits.then(|| state.arena.take(bytes.max(1).next_multiple_of(alignment)));
+        let block = block.flatten().ok_or_else(|| {
+            let message = format!("the machine has {} bytes", blocks.capacity);
+            Error::new(Code::OUT_OF_MEMORY, message)
+        })?;
+        let start = block.bytes.start;
+        state.live_bytes += block.bytes.len();
+        state.live.insert(start, block.clone());
+        if block.is_guarded() {
+            // Under the lock, since another thread's launch may examine the margins.
+            blocks.mark_unwritten(block.pages());
+            blocks.set_access(&mut state, kind, block.pages(), true)?;
+        } else {
+            blocks.mark_unwritten(block.bytes);
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                let warning = format!("outboard: warning: only {MOST_GUARDED} blocks can be guarded at once, and overruns of the others go unnoticed\n");
+                let _ = io::stderr().write_all(warning.as_bytes());
+            });
+        }
+        Ok((blocks.base + start) as Address)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: Address, _: usize) -> Result<()> {
+        let blocks = &self.machine.blocks;
+        let mut state = lock(&blocks.state);
+        let block = state.live.remove(&(address as usize - blocks.base));
+        let block = block.expect("a live allocation");
+        state.live_bytes -= block.bytes.len();
+        state.arena.give_back(&block);
+        if block.is_guarded() {
+            let pages = block.pages();
+            // SAFETY: nobody has the block any more. A failure would only keep its memory in use.
+            let _ = unsafe {
+                mm::madvise(
+                    (blocks.window + pages.start) as _,
+                    pages.len(),
+                    Advice::LinuxRemove,
+                )
+            };
+            blocks.set_access(&mut state, kind, pages, false)?;
+        }
+        if state.pending.len() > MOST_PENDING {
+            drop(state);
+            blocks.publish(&self.machine.worker)?;
+        }
+        Ok(())
+    }
+
+    unsafe fn pin(&self, host: *mut u8, _: usize) -> Result<Address> {
+        Ok(host as Address)
+    }
+
+    unsafe fn unpin(&self, _: *mut u8, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_pinned(&self, _: *const u8, _: usize) -> bool {
+        true
+    }
+}

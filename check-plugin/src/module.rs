@@ -1,0 +1,74 @@
+//! Images, which are loaded in the worker.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::io::Write;
+
+use check_worker::{Words, kind};
+use plugin_api::{Global, Import, KernelInfo, Module, Result};
+
+use crate::device::CheckDevice;
+
+/// libomp answers these by asking the offload runtime, which the worker does not run.
+const HOST_QUERIES: [&CStr; 2] = [c"omp_get_num_devices", c"omp_get_initial_device"];
+
+pub struct CheckModule {
+    device: CheckDevice,
+    handle: u64,
+}
+
+impl CheckModule {
+    /// # Safety
+    /// Each import is an `int (void)`. It is called here, and the image gets that value for good.
+    pub unsafe fn load(device: CheckDevice, image: &[u8], imports: &[Import<'_>]) -> Result<Self> {
+        let find = |name: &'static CStr| {
+            // SAFETY: the name is terminated.
+            let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+            Import::new(name, address)
+        };
+        let mut payload = image.to_vec();
+        for import in imports.iter().copied().chain(HOST_QUERIES.map(find)) {
+            type Query = Option<extern "C" fn() -> c_int>;
+            // SAFETY: as the caller promises, and as `omp.h` declares.
+            let query = unsafe { std::mem::transmute::<*const c_void, Query>(import.address) };
+            if let Some(query) = query {
+                let _ = writeln!(payload, "{} {}", import.name.to_string_lossy(), query());
+            }
+        }
+        // Constructors run on a thread of their own, as a kernel does.
+        let mut channel = device.machine.worker.open_channel(device.stack_bytes)?;
+        let reply = channel.ask(kind::LOAD, [image.len() as u64, 0, 0], &payload)?;
+        let handle = reply.words[0];
+        Ok(Self { device, handle })
+    }
+
+    fn find(&self, kind: u64, name: &CStr) -> Result<Words> {
+        let worker = &self.device.machine.worker;
+        Ok(worker
+            .ask(kind, [self.handle, 0, 0], name.to_bytes(), None)?
+            .words)
+    }
+}
+
+impl Module for CheckModule {
+    type Kernel = u64;
+
+    fn find_kernel(&self, name: &CStr) -> Result<(u64, KernelInfo)> {
+        let mut info = KernelInfo::default();
+        info.max_block_threads = 1;
+        Ok((self.find(kind::KERNEL, name)?[0], info))
+    }
+
+    fn find_global(&self, name: &CStr) -> Result<Global> {
+        let [address, bytes, _] = self.find(kind::GLOBAL, name)?;
+        Ok(Global { address, bytes })
+    }
+
+    fn unload(self) -> Result<()> {
+        let machine = self.device.machine;
+        machine.blocks.publish(&machine.worker)?;
+        let mut channel = machine.worker.open_channel(self.device.stack_bytes)?;
+        channel
+            .ask(kind::UNLOAD, [self.handle, 0, 0], &[])
+            .map(drop)
+    }
+}

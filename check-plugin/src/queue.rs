@@ -1,0 +1,116 @@
+//! Queues, which finish all work inside the call that queues it.
+
+use check_worker::kind;
+use plugin_api::{Address, Event, Launch, Queue, Result};
+
+use crate::device::CheckDevice;
+use crate::worker::Channel;
+
+pub struct CheckQueue {
+    device: CheckDevice,
+    /// Opened on first need.
+    channel: Option<Channel>,
+}
+
+impl CheckQueue {
+    pub fn new(device: CheckDevice) -> Self {
+        Self {
+            device,
+            channel: None,
+        }
+    }
+
+    fn channel(&mut self) -> Result<&mut Channel> {
+        let worker = &self.device.machine.worker;
+        match &mut self.channel {
+            Some(channel) => Ok(channel),
+            none => Ok(none.insert(worker.open_channel(self.device.stack_bytes)?)),
+        }
+    }
+}
+
+impl Queue<CheckDevice> for CheckQueue {
+    unsafe fn submit(&mut self, to: Address, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the source, and `locate` for the destination.
+        unsafe {
+            match self.device.machine.blocks.locate(to, bytes)? {
+                Some(to) => to.copy_from(from, bytes),
+                None => drop(self.channel()?.ask(
+                    kind::WRITE,
+                    [to, 0, 0],
+                    std::slice::from_raw_parts(from, bytes),
+                )?),
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn retrieve(&mut self, to: *mut u8, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: as in `submit`, and a reply has as many bytes as were asked for.
+        unsafe {
+            match self.device.machine.blocks.locate(from, bytes)? {
+                Some(from) => to.copy_from(from, bytes),
+                None => {
+                    let reply = self
+                        .channel()?
+                        .ask(kind::READ, [from, bytes as u64, 0], &[])?;
+                    to.copy_from(reply.payload.as_ptr(), bytes);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn copy(
+        &mut self,
+        _: &CheckDevice,
+        to: Address,
+        from: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        let mut between = vec![0; bytes];
+        // SAFETY: the buffer has that many bytes.
+        unsafe {
+            self.retrieve(between.as_mut_ptr(), from, bytes)?;
+            self.submit(to, between.as_ptr(), bytes)
+        }
+    }
+
+    unsafe fn launch(&mut self, kernel: &u64, launch: &Launch<'_>) -> Result<()> {
+        let machine = self.device.machine;
+        let channel = self.channel()?;
+        let (number, mut payload) = machine.blocks.take_batch();
+        let words = [number, payload.len() as u64, *kernel];
+        payload.extend(launch.arguments);
+        channel.ask(kind::LAUNCH, words, &payload)?;
+        machine.blocks.examine_margins(launch.arguments)
+    }
+
+    fn record_event(&mut self, _: &Complete) -> Result<()> {
+        Ok(())
+    }
+
+    fn await_event(&mut self, _: &Complete) -> Result<()> {
+        Ok(())
+    }
+
+    fn query(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Complete;
+
+impl Event for Complete {
+    fn query(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Starts the process that runs kernels, and asks things of it.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use check_worker::{Message, Words, access, kind, receive, send};
+use plugin_api::{Code, Error, Result};
+
+use crate::lock;
+
+/// What an image may call without naming it, since the program has it loaded.
+const LANGUAGE_LIBRARIES: [&str; 7] = [
+    "libomp.",
+    "libm.",
+    "libstdc++.",
+    "libc++.",
+    "libgcc_s.",
+    "libatomic.",
+    "libflang_rt.",
+];
+
+pub struct Worker {
+    control: Mutex<Channel>,
+}
+
+/// The way to one thread of the worker.
+pub struct Channel(UnixStream);
+
+impl Worker {
+    pub fn start(program: &Path) -> Result<Self> {
+        let control = spawn(program).map_err(|cause| {
+            Error::new(Code::FAILED, format!("cannot start {program:?}: {cause}"))
+        })?;
+        Ok(Self {
+            control: Mutex::new(Channel(control)),
+        })
+    }
+
+    /// Makes a request that runs none of the program's code.
+    pub fn ask(
+        &self,
+        kind: u64,
+        words: Words,
+        payload: &[u8],
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> Result<Message> {
+        lock(&self.control).exchange(kind, words, payload, descriptor)
+    }
+
+    /// The batch is taken with the channel in hand, so that it never queues behind a later one.
+    pub fn protect(&self, take_batch: impl FnOnce() -> (u64, Vec<u8>)) -> Result<()> {
+        let mut control = lock(&self.control);
+        let (number, batch) = take_batch();
+        control
+            .exchange(kind::PROTECT, [number, 0, 0], &batch, None)
+            .map(drop)
+    }
+
+    pub fn open_channel(&self, stack_bytes: u64) -> Result<Channel> {
+        let (ours, theirs) = UnixStream::pair().map_err(|cause| {
+            Error::new(
+                Code::FAILED,
+                format!("cannot open a channel for kernels: {cause}"),
+            )
+        })?;
+        self.ask(
+            kind::CHANNEL,
+            [stack_bytes, 0, 0],
+            &[],
+            Some(theirs.as_fd()),
+        )?;
+        Ok(Channel(ours))
+    }
+}
+
+impl Channel {
+    pub fn ask(&mut self, kind: u64, words: Words, payload: &[u8]) -> Result<Message> {
+        check_worker::flush_stdout();
+        self.exchange(kind, words, payload, None)
+    }
+
+    fn exchange(
+        &mut self,
+        kind: u64,
+        words: Words,
+        payload: &[u8],
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> Result<Message> {
+        let reply = send(self.0.as_fd(), kind, words, payload, descriptor)
+            .and_then(|()| receive(&self.0))
+            .map_err(|_| Error::new(Code::FAILED, "the process that runs kernels has ended"))?;
+        match reply.kind {
+            kind::DONE => Ok(reply),
+            kind::FAULT => Err(fault(reply.words)),
+            // SAFETY: the kernel asked for this, and on the host plugin would have done it itself.
+            kind::EXIT => unsafe { libc::exit(reply.words[0] as c_int) },
+            _ => Err(Error::new(
+                Code(reply.words[0] as _),
+                String::from_utf8_lossy(&reply.payload),
+            )),
+        }
+    }
+}
+
+fn fault([signal, address, access]: Words) -> Error {
+    let fault = |what: &str| Error::new(Code::DEVICE_FAULT, what);
+    let at = |verb| fault(&format!("illegal {verb} {address:#x}")).with_address(address);
+    match (access, signal as c_int) {
+        (access::READ, _) => at("read of"),
+        (access::WRITE, _) => at("write to"),
+        (access::CALL, _) => at("call of"),
+        (_, libc::SIGABRT) => fault("the kernel aborted"),
+        (_, libc::SIGFPE) => fault("an arithmetic fault, such as a division by zero"),
+        (_, libc::SIGILL | libc::SIGTRAP) => fault("a trap, or an illegal instruction"),
+        _ => fault(
+            "illegal access through a pointer that is garbage or misaligned: one that was never written on the device, for example",
+        ),
+    }
+}
+
+fn spawn(program: &Path) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let libraries = loaded_libraries();
+    let is_wanted = |path: &&PathBuf| {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        LANGUAGE_LIBRARIES
+            .iter()
+            .any(|stem| name.starts_with(stem.as_bytes()))
+    };
+    // An image's own dependencies are found where the program found them.
+    let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let found = libraries
+        .iter()
+        .filter_map(|path| Some(path.parent()?.to_owned()));
+    let folders = std::env::split_paths(&inherited).chain(found);
+    let folders = folders.filter(|folder| !folder.as_os_str().is_empty());
+
+    let mut command = Command::new(program);
+    command
+        .args(libraries.iter().filter(is_wanted))
+        .env(
+            "LD_LIBRARY_PATH",
+            std::env::join_paths(folders).map_err(io::Error::other)?,
+        )
+        .envs([("OMP_TARGET_OFFLOAD", "disabled"), ("OMP_TOOL", "disabled")])
+        .stdin(OwnedFd::from(theirs));
+    // It forks and exits at once. The wait fails if the program's own handler was first.
+    let _ = with_random_addresses(|| command.spawn())?.wait();
+    Ok(ours)
+}
+
+/// A debugger turns randomization off, and host addresses would then be valid in the worker too.
+fn with_random_addresses<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: the call changes only how this thread's next programs are laid out.
+    let set = |persona: c_int| unsafe { libc::personality(persona as u32 as _) };
+    let before = set(-1);
+    set(before & !libc::ADDR_NO_RANDOMIZE);
+    let started = start();
+    set(before);
+    started
+}
+
+fn loaded_libraries() -> Vec<PathBuf> {
+    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader passes an object with a terminated name, and our vector.
+        unsafe {
+            let name = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
+            (*all.cast::<Vec<PathBuf>>()).push(name.into());
+        }
+        0
+    }
+    let mut all = Vec::<PathBuf>::new();
+    // SAFETY: `note` expects this vector.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
+    all
+}

@@ -1,0 +1,111 @@
+//! Turns a kernel's signal or `exit` into the reply to the request that ran it.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
+
+use check_worker::{Words, access, kind, send};
+
+const IDLE: c_int = -1;
+/// How long a fault waits for innocent kernels to finish, in steps of 10 ms.
+const PATIENCE: usize = 500;
+
+/// The channels whose requests are running.
+static BUSY: [AtomicI32; 1024] = [const { AtomicI32::new(IDLE) }; _];
+static ENDING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static CHANNEL: Cell<c_int> = const { Cell::new(IDLE) };
+}
+
+pub fn catch() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    // SAFETY: the handlers have the types that these calls expect.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = signalled as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+        for signal in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT] {
+            libc::sigaction(signal, &raw const action, std::ptr::null_mut());
+        }
+        on_exit(exiting, std::ptr::null_mut());
+    }
+}
+
+/// Does `work` so that its fault is reported on `channel`.
+pub fn on_behalf_of<T>(channel: &UnixStream, work: impl FnOnce() -> T) -> T {
+    wait_if(ENDING.load(SeqCst));
+    let channel = channel.as_raw_fd();
+    CHANNEL.set(channel);
+    let claim = |slot: &&AtomicI32| slot.compare_exchange(IDLE, channel, SeqCst, SeqCst).is_ok();
+    let slot = BUSY.iter().find(claim);
+    let outcome = work();
+    slot.inspect(|slot| slot.store(IDLE, SeqCst));
+    outcome
+}
+
+extern "C" fn signalled(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: with `SA_SIGINFO` the kernel passes both.
+    let (code, address, context) = unsafe {
+        let context = &*context.cast::<libc::ucontext_t>();
+        ((*info).si_code, (*info).si_addr() as u64, context)
+    };
+    // The processor's error code for a page fault.
+    let access = match context.uc_mcontext.gregs[libc::REG_ERR as usize] {
+        _ if signal != libc::SIGSEGV || code <= 0 || code == libc::SI_KERNEL => access::NONE,
+        error if error & 0x10 != 0 => access::CALL,
+        error if error & 0x2 != 0 => access::WRITE,
+        _ => access::READ,
+    };
+    end(kind::FAULT, [signal as u64, address, access]);
+}
+
+extern "C" fn exiting(status: c_int, _: *mut c_void) {
+    // SAFETY: a null stream stands for all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    end(kind::EXIT, [status as u64, 0, 0]);
+}
+
+fn end(kind: u64, words: Words) {
+    wait_if(ENDING.swap(true, SeqCst));
+    let reply = |channel| {
+        // SAFETY: a busy channel stays open, since its thread is in the work.
+        let channel = unsafe { BorrowedFd::borrow_raw(channel) };
+        let _ = send(channel, kind, words, &[], None);
+    };
+    let busy = || {
+        BUSY.iter()
+            .map(|slot| slot.load(SeqCst))
+            .filter(|&channel| channel != IDLE)
+    };
+    match CHANNEL.get() {
+        // One of libomp's threads does not know its kernel, but that is the one that never ends.
+        IDLE => {
+            (0..PATIENCE)
+                .take_while(|_| busy().count() > 1)
+                .for_each(|_| sleep(Duration::from_millis(10)));
+            busy().for_each(reply);
+        }
+        channel => reply(channel),
+    }
+    // The other channels fail only once the guilty one has had time to report.
+    sleep(Duration::from_secs(2));
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(1) }
+}
+
+/// Stops this thread for good if another is ending the process.
+fn wait_if(is_ending: bool) {
+    if is_ending {
+        loop {
+            sleep(Duration::from_secs(60));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs kernels for `outboard check`, on the host plugin, in a process that has none of the
+//! program's memory but the device's. Its arguments are the libraries that kernels may call.
+
+mod faults;
+mod service;
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use anyhow::Result;
+use check_worker::{kind, receive, send};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+use service::Service;
+
+fn main() -> Result<()> {
+    // The program must not find a child that it never started, nor wait on a pipe that we hold.
+    // SAFETY: there is one thread, and it owns no descriptor yet.
+    unsafe {
+        if libc::fork() != 0 {
+            libc::_exit(0);
+        }
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+    }
+    let control = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    for path in std::env::args_os().skip(1) {
+        // SAFETY: the program has loaded the same library.
+        std::mem::forget(unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) }?);
+    }
+    faults::catch();
+    serve(Box::leak(Box::new(Service::start()?)), &control);
+    // The program has ended. Kernels may still be running, so no exit handler may.
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(0) }
+}
+
+/// Answers a channel's requests until it is closed.
+fn serve(service: &'static Service, channel: &UnixStream) {
+    let mut queue = None;
+    while let Ok(request) = receive(channel) {
+        // SAFETY: requests come from the plugin, whose callers keep the contract of its ABI.
+        let answer =
+            faults::on_behalf_of(channel, || unsafe { service.answer(request, &mut queue) });
+        check_worker::flush_stdout();
+        let (kind, words, payload) = match answer {
+            Ok((words, payload)) => (kind::DONE, words, payload),
+            Err(error) => {
+                let code = error.code().0 as u64;
+                (kind::FAILED, [code, 0, 0], error.message().into())
+            }
+        };
+        if send(channel.as_fd(), kind, words, &payload, None).is_err() {
+            return;
+        }
+    }
+}

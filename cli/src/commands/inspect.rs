@@ -1,0 +1,234 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use device_image::{Contents, Resources};
+use outboard::{Plugin, Text};
+use serde::Serialize;
+
+use super::info::printable;
+use crate::environment::Environment;
+use crate::program::images_of;
+use crate::settings::{Plugins, SIMULATION_NOTICE, Simulation};
+
+/// List the device images of a program or library, and the devices here that can run each
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// A program, library, object file or bare device image
+    file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    plugins: Plugins,
+    #[command(flatten)]
+    simulation: Simulation,
+}
+
+// The fields of these four are the keys of `--json`, which are promised for good.
+
+#[derive(Serialize)]
+struct Image {
+    target: String,
+    bytes: usize,
+    kernels: Vec<Kernel>,
+    globals: Vec<Global>,
+    runs_on: Vec<Device>,
+    /// Why each plugin that knows the format, or each of its devices, cannot run it.
+    refusals: Vec<String>,
+    /// Why its contents cannot be read.
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Kernel {
+    name: String,
+    function: Option<String>,
+    line: Option<u32>,
+    registers: Option<u32>,
+    shared_bytes: Option<u32>,
+    stack_bytes: Option<u32>,
+    max_block_threads: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Global {
+    name: String,
+    bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Device {
+    plugin: String,
+    index: usize,
+    name: String,
+}
+
+impl Inspect {
+    pub fn execute(self) -> Result<()> {
+        let simulated = self.simulation.enter()?;
+        let mut environment = Environment::default();
+        self.plugins.apply(&mut environment)?;
+        environment.apply();
+
+        let file = &self.file;
+        let cannot = || format!("cannot inspect {file:?}");
+        ensure!(
+            file.metadata().with_context(cannot)?.is_file(),
+            "{}: it is not a file",
+            cannot()
+        );
+        let bytes = std::fs::read(file).with_context(cannot)?;
+        let images = images_of(&bytes).with_context(cannot)?;
+        // SAFETY: these are the plugins that the user installed or named.
+        let plugins = unsafe { Plugin::discover() };
+        let images = Vec::from_iter(images.iter().map(|image| Image::new(image, &plugins)));
+
+        let mut out = io::stdout().lock();
+        if self.json {
+            serde_json::to_writer_pretty(
+                &mut out,
+                &serde_json::json!({ "simulated": simulated, "images": images }),
+            )?;
+            return Ok(writeln!(out)?);
+        }
+        let mut lines = Vec::from_iter(simulated.then(|| SIMULATION_NOTICE.to_owned()));
+        if images.is_empty() {
+            lines.push("no device image: it was built without the offload flags, or its regions are in a library".into());
+        }
+        lines.extend(
+            images
+                .iter()
+                .enumerate()
+                .flat_map(|(index, image)| image.lines(index)),
+        );
+        Ok(lines
+            .iter()
+            .try_for_each(|line| writeln!(out, "{}", printable(line)))?)
+    }
+}
+
+impl Image {
+    fn new((target, image): &(String, &[u8]), plugins: &[outboard::Result<Plugin>]) -> Self {
+        let contents = device_image::contents(image);
+        let error = contents.as_ref().err().map(ToString::to_string);
+        let Contents { kernels, globals } = contents.unwrap_or_default();
+        let (mut runs_on, mut refusals) = (Vec::new(), Vec::new());
+        for plugin in plugins {
+            let plugin = match plugin {
+                Ok(plugin) if plugin.recognizes_image(image) => plugin,
+                Ok(_) => continue,
+                Err(error) => {
+                    refusals.push(format!("not loaded: {error}"));
+                    continue;
+                }
+            };
+            let mut refuse =
+                |error: &outboard::Error| refusals.push(format!("{}: {error}", plugin.name()));
+            let devices = plugin
+                .devices()
+                .inspect_err(&mut refuse)
+                .unwrap_or_default();
+            for (index, info) in devices.iter().enumerate() {
+                if plugin
+                    .check_image(index, image)
+                    .inspect_err(&mut refuse)
+                    .is_ok()
+                {
+                    runs_on.push(Device {
+                        plugin: plugin.name().into(),
+                        index,
+                        name: info.name.text(),
+                    });
+                }
+            }
+        }
+        refusals.dedup();
+        if runs_on.is_empty() && refusals.is_empty() {
+            refusals.push("no plugin loads such images".into());
+        }
+        Self {
+            target: target.clone(),
+            bytes: image.len(),
+            kernels: kernels.into_iter().map(Kernel::new).collect(),
+            globals: globals
+                .into_iter()
+                .map(|(name, bytes)| Global { name, bytes })
+                .collect(),
+            runs_on,
+            refusals,
+            error,
+        }
+    }
+
+    fn lines(&self, index: usize) -> Vec<String> {
+        let mut lines = vec![format!(
+            "image {index}: {}, {} bytes",
+            self.target, self.bytes
+        )];
+        lines.extend(self.error.iter().map(|error| format!("  error: {error}")));
+        for alike in self
+            .runs_on
+            .chunk_by(|a, b| (&a.plugin, &a.name) == (&b.plugin, &b.name))
+        {
+            let indices = Vec::from_iter(alike.iter().map(|device| device.index.to_string()));
+            lines.push(format!(
+                "  runs on {} device {} ({})",
+                alike[0].plugin,
+                indices.join(", "),
+                alike[0].name
+            ));
+        }
+        lines.extend(
+            self.refusals
+                .iter()
+                .map(|refusal| format!("  cannot run: {refusal}")),
+        );
+        lines.extend(self.kernels.iter().flat_map(Kernel::lines));
+        lines.extend(
+            self.globals
+                .iter()
+                .map(|Global { name, bytes }| match bytes {
+                    Some(bytes) => format!("  global {name}, {bytes} bytes"),
+                    None => format!("  global {name}"),
+                }),
+        );
+        lines
+    }
+}
+
+impl Kernel {
+    fn new((name, resources): (String, Resources)) -> Self {
+        let (function, line) = device_image::region_of(&name).unzip();
+        Self {
+            function: function.map(Into::into),
+            line,
+            name,
+            registers: resources.registers,
+            shared_bytes: resources.shared_bytes,
+            stack_bytes: resources.stack_bytes,
+            max_block_threads: resources.max_block_threads,
+        }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut lines = vec![match (&self.function, self.line) {
+            (Some(function), Some(line)) => {
+                format!("  kernel in {function} at line {line}: {}", self.name)
+            }
+            _ => format!("  kernel {}", self.name),
+        }];
+        let uses = [
+            (self.registers, "registers"),
+            (self.shared_bytes, "bytes shared"),
+            (self.stack_bytes, "bytes of stack"),
+            (self.max_block_threads, "threads at most"),
+        ];
+        let uses = Vec::from_iter(
+            uses.iter()
+                .filter_map(|&(count, noun)| Some(format!("{} {noun}", count?))),
+        );
+        lines.extend((!uses.is_empty()).then(|| format!("    {}", uses.join(", "))));
+        lines
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs each case of `programs/mistakes.c` under `check`, on the CPU device and on the simulator.
+//!
+//! | Comment | Meaning |
+//! |---|---|
+//! | `fails: A \| B`, `warns: A \| B` | The one report is about the next line, and has these phrases |
+//! | `noted: A` | A line of the report names the next line, and has this phrase |
+//! | `says: A` | The one report has no line, and this phrase |
+//! | `prints: A` | This is its output |
+//! | `with: OPTIONS`, `on the CPU` | How and where it runs |
+//!
+//! A case with no report must succeed in silence.
+
+use libtest_mimic::Trial;
+use toolchain::{Result, Target};
+
+use crate::{assert_has, build, outboard, trial};
+
+const FILE: &str = "mistakes.c";
+
+#[derive(Clone, Default)]
+struct Case {
+    name: &'static str,
+    /// The word before the colon, the text after it, and the number of the next line.
+    comments: Vec<(&'static str, &'static str, usize)>,
+}
+
+pub fn trials() -> Vec<Trial> {
+    let (mut cases, mut case) = (Vec::new(), Case::default());
+    for (line, number) in include_str!("programs/mistakes.c").lines().zip(1..) {
+        if let Some(comment) = line.trim().strip_prefix("// ") {
+            let (word, text) = comment.split_once(": ").unwrap_or((comment, ""));
+            case.comments.push((word, text, number + 1));
+        } else if let Some(rest) = line.strip_prefix("CASE(") {
+            case.name = rest.trim_end_matches(") {");
+        } else if line == "}" {
+            cases.push(std::mem::take(&mut case));
+        }
+    }
+    let runs = [Target::Cpu, Target::Gfx942]
+        .into_iter()
+        .flat_map(|target| cases.iter().map(move |case| (target, case.clone())));
+    runs.filter(|(target, case)| *target == Target::Cpu || case.find("on the CPU").is_none())
+        .map(|(target, case)| {
+            trial(format!("{target:?}::{}", case.name), move || {
+                case.run(target)
+            })
+        })
+        .collect()
+}
+
+impl Case {
+    fn find(&self, word: &str) -> Option<&'static str> {
+        self.comments
+            .iter()
+            .find(|comment| comment.0 == word)
+            .map(|comment| comment.1)
+    }
+
+    fn run(&self, target: Target) -> Result<()> {
+        let mut command = outboard(&["check"])?;
+        command.args(self.find("with").unwrap_or_default().split_whitespace());
+        if target == Target::Gfx942 {
+            command.args(["--simulate", "gfx942"]);
+        }
+        let output = command
+            .arg(build(FILE, target, "-g")?)
+            .arg(self.name)
+            .output()?;
+        let report = String::from_utf8_lossy(&output.stderr);
+        let has_line = |phrases: &[&str]| {
+            report
+                .lines()
+                .any(|line| phrases.iter().all(|phrase| line.contains(phrase)))
+        };
+
+        let mut expected_reports = 0;
+        for &(word, text, line) in &self.comments {
+            let place = format!("{FILE}:{line}:");
+            let is_placed = match word {
+                "fails" => has_line(&["outboard: the ", &place, " failed on "]),
+                "warns" => has_line(&["outboard: warning: ", &place]),
+                "noted" => has_line(&[text, &place]),
+                "says" => true,
+                _ => continue,
+            };
+            assert!(is_placed, "{word}: {text} is not at {place} in:\n{report}");
+            assert_has(&output, &output.stderr, &Vec::from_iter(text.split(" | ")));
+            expected_reports += usize::from(word != "noted");
+        }
+        let is_headline =
+            |line: &&str| line.starts_with("outboard: ") && !line.starts_with("outboard:  ");
+        assert_eq!(
+            report.lines().filter(is_headline).count(),
+            expected_reports,
+            "{report}"
+        );
+        let must_fail = self.find("fails").is_some();
+        assert_eq!(
+            output.status.success(),
+            !must_fail,
+            "{}: {report}",
+            output.status
+        );
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout),
+            self.find("prints").unwrap_or_default()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! `outboard check`: finds mapping mistakes by watching the event stream.
+//!
+//! It relies on a device that faults on any stray access, and whose new memory holds `UNWRITTEN`:
+//! `check-plugin` or the simulator. `report` explains the faults; here is what needs a history.
+
+mod contents;
+mod history;
+mod margins;
+mod overlaps;
+
+use std::collections::HashSet;
+use std::sync::{LazyLock, Once};
+
+use outboard::Plugin;
+use parking_lot::Mutex;
+
+use crate::compiler::{Directive, Name};
+use crate::device::Kernel;
+use crate::events::{self, Event, Observer, Phase, Scope};
+use crate::mapping::PERMANENT;
+use crate::registry;
+use crate::report::storage::Group;
+use crate::report::{self, Site, words};
+
+const MOST_WARNINGS: usize = 200;
+
+static IS_ON: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("OUTBOARD_CHECK").is_some_and(|value| !value.is_empty()));
+static STARTED: Once = Once::new();
+
+thread_local! {
+    /// The kernel of the region that this thread is ending, which places it in a build without `-g`.
+    static ENDING: std::cell::Cell<*const Kernel> = const { std::cell::Cell::new(std::ptr::null()) };
+}
+
+pub(crate) fn is_on() -> bool {
+    *IS_ON
+}
+
+pub(crate) fn start() {
+    if is_on() {
+        STARTED.call_once(|| events::subscribe(&Checker));
+    }
+}
+
+/// Puts the unforgiving CPU device in the place of the ordinary one.
+pub(crate) fn replace_host(plugins: &mut [outboard::Result<Plugin>]) {
+    if !is_on() {
+        return;
+    }
+    if registry::requires_shared_memory() {
+        return report::notice(
+            "warning: the program requires unified_shared_memory, so kernels may use any host pointer, and their accesses are not checked",
+        );
+    }
+    for plugin in plugins {
+        if let Ok(host) = plugin
+            && host.name() == "host"
+        {
+            let path = host
+                .path()
+                .with_file_name("check/liboutboard_plugin_check.so");
+            // SAFETY: it was installed with the host plugin.
+            *plugin = unsafe { Plugin::load(path) };
+        }
+    }
+}
+
+struct Checker;
+
+impl Observer for Checker {
+    fn observe(&self, scope: &Scope, event: &Event<'_>) {
+        if let Event::KernelFinished(kernel) = *event {
+            ENDING.set(kernel);
+        }
+        // SAFETY: a region holds its kernel until it has ended, on this thread.
+        let kernel = unsafe { ENDING.get().as_ref() };
+        let site = Site {
+            kernel,
+            ..Site::of(scope)
+        };
+        history::observe(scope, event);
+        if !scope.device.shares_memory() {
+            overlaps::observe(scope, &site, event);
+            margins::observe(scope, &site, event);
+            contents::observe(scope, &site, event);
+        }
+        if let Event::Construct(Phase::End, _) = event {
+            ENDING.set(std::ptr::null());
+        }
+    }
+}
+
+/// Warns once for each kind of mistake, directive and variable. `details` makes the other lines.
+fn warn(site: &Site<'_>, name: Name, what: &'static str, details: impl FnOnce() -> Vec<String>) {
+    type Key = (&'static str, Directive, usize, Name);
+    static TOLD: LazyLock<Mutex<HashSet<Key>>> = LazyLock::new(Mutex::default);
+    let kernel = site
+        .kernel
+        .map_or(0, |kernel| std::ptr::from_ref(kernel).addr());
+    let mut told = TOLD.lock();
+    if told.len() == MOST_WARNINGS || !told.insert((what, site.directive, kernel, name)) {
+        return;
+    }
+    let is_last = told.len() == MOST_WARNINGS;
+    drop(told);
+    let mut lines = vec![format!("warning: {} {what}", words::construct(site))];
+    lines.extend(details());
+    lines.extend(words::debug_hint(site));
+    lines.extend(is_last.then(|| "no more warnings will be shown".into()));
+    report::print(&words::paragraph(&lines));
+}
+
+/// Runs after the program's exit handlers and destructors, which may still unmap.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = warn_of_leftovers;
+
+extern "C" fn warn_of_leftovers() {
+    if !STARTED.is_completed() || registry::is_forked() {
+        return;
+    }
+    for device in registry::devices() {
+        let left = device
+            .mappings()
+            .into_iter()
+            .filter(|mapping| mapping.dynamic_count != PERMANENT);
+        for group in Group::all(left) {
+            let site = Site {
+                directive: group.example.directive,
+                activity: events::Activity::EnterData,
+                ..Site::NONE
+            };
+            warn(
+                &site,
+                group.example.name,
+                "is still in force at exit",
+                || {
+                    vec![
+                        format!("device {} holds {group}", device.number()),
+                        "fix: match each `target enter data` with a `target exit data`".into(),
+                    ]
+                },
+            );
+        }
+    }
+}
