@@ -1,10 +1,11 @@
 //! Overlapping sections that the runtime otherwise lets pass.
 
+use super::warn;
 use crate::compiler::MapType;
 use crate::events::{Activity, Event, Phase, Scope};
 use crate::failure::Failure;
 use crate::mapping::{Item, Mapping, Role};
-use crate::report::{self, Site};
+use crate::report::{self, Site, words};
 
 pub(super) fn observe(scope: &Scope, site: &Site<'_>, event: &Event<'_>) {
     let Event::Construct(Phase::Begin, items) = *event else {
@@ -24,16 +25,36 @@ pub(super) fn observe(scope: &Scope, site: &Site<'_>, event: &Event<'_>) {
         else {
             return;
         };
-        let other = match present {
-            // An entry fails by itself, and so does `present`. An exit or update would do nothing.
-            Some(known) if !is_entering && !item.flags.has(MapType::PRESENT) => {
-                Some(known).filter(|known| !known.contains(&range))
+        match present {
+            None if is_entering => {
+                if let Some(other) = straddled(scope, item, &items[..index]) {
+                    report::fatal(site, &Failure::Extends(item.section, item.flags, other));
+                }
             }
-            None if is_entering => straddled(scope, item, &items[..index]),
-            _ => None,
-        };
-        if let Some(other) = other {
-            report::fatal(site, &Failure::Extends(item.section, item.flags, other));
+            // An entry fails by itself, and so does `present`. A struct is judged by its members.
+            Some(_) if is_entering || item.flags.has(MapType::PRESENT) => {}
+            Some(_)
+                if items
+                    .iter()
+                    .any(|member| member.flags.parent() == Some(index)) => {}
+            Some(known) if !known.contains(&range) => {
+                warn(
+                    site,
+                    item.section.name,
+                    "ignores a section that is only partly mapped",
+                    || {
+                        vec![
+                            format!(
+                                "{} overlaps {}",
+                                words::section(&item.section),
+                                words::mapping(&known)
+                            ),
+                            "fix: name no more than was mapped".into(),
+                        ]
+                    },
+                );
+            }
+            _ => {}
         }
     }
 }

@@ -194,15 +194,17 @@ CASE(sections_of_one_construct_that_overlap) {
 CASE(an_update_of_more_than_is_mapped) {
   int *a = numbers(20);
 #pragma omp target enter data map(to : a[0 : 10])
-  // fails: `a[0:20]` | overlaps
+  // warns: `a[0:20]` | only partly mapped
 #pragma omp target update from(a[0 : 20])
+#pragma omp target exit data map(delete : a[0 : 10])
 }
 
 CASE(an_exit_of_more_than_is_mapped) {
   int *a = numbers(20);
 #pragma omp target enter data map(to : a[0 : 10])
-  // fails: `a[0:20]` | overlaps
+  // warns: `a[0:20]` | only partly mapped
 #pragma omp target exit data map(from : a[0 : 20])
+#pragma omp target exit data map(delete : a[0 : 10])
 }
 
 // What the runtime explains with or without `check`
