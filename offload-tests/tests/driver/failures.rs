@@ -1,0 +1,72 @@
+//! Each call to a driver fails in turn. The program ends right, or it stops and names the cause.
+
+use std::os::unix::process::ExitStatusExt;
+
+use toolchain::Target;
+
+use crate::Program;
+
+const SIGABRT: i32 = 6;
+/// The program's status when a routine has returned an error.
+const ROUTINE_FAILED: i32 = 3;
+
+/// `variable` takes the number of the call that fails, and `causes` are the words for its status.
+fn fail_each(program: &Program, calls: usize, variable: &str, causes: &[&str]) {
+    let (mut explained, mut problems) = (0, Vec::new());
+    for nth in 1..=calls {
+        let (output, _) = program.run(&[], &[(variable, &nth.to_string())]);
+        let (status, stderr) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let is_harmless = status.success() && output.stdout == b"all is right\n";
+        let is_explained = (status.signal() == Some(SIGABRT)
+            || status.code() == Some(ROUTINE_FAILED))
+            && stderr.lines().any(|line| line.starts_with("outboard: "))
+            && causes.iter().any(|cause| stderr.contains(cause));
+        explained += usize::from(is_explained);
+        if !(is_harmless || is_explained) || stderr.contains("panicked") {
+            problems.push(format!("{variable}={nth}: {output:?}"));
+        }
+    }
+    assert!(problems.is_empty(), "{}", problems.join("\n"));
+    println!("{explained} of {calls} failures stopped the program");
+    assert!(explained > calls / 2);
+}
+
+#[test]
+fn on_the_cuda_stand_in() {
+    let Some(program) = Program::build("failing", Target::Sm90) else {
+        return;
+    };
+    let (clean, log) = program.run(&[], &[]);
+    assert!(
+        clean.status.success() && clean.stderr.is_empty(),
+        "{clean:?}"
+    );
+    fail_each(
+        &program,
+        log.lines().count(),
+        "CUDA_STAND_IN_FAIL",
+        &["CUDA_ERROR_UNKNOWN"],
+    );
+}
+
+#[test]
+fn on_the_simulator() {
+    let Some(program) = Program::build("failing", Target::Gfx942) else {
+        return;
+    };
+    let (clean, _) = program.run(&[], &[("OUTBOARD_SIM_REPORT", "report")]);
+    assert!(
+        clean.status.success() && clean.stderr.is_empty(),
+        "{clean:?}"
+    );
+    let report = std::fs::read(program.folder.path().join("report")).unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let calls = report["fallible_calls"].as_u64().unwrap() as usize;
+    // A runtime that has not started cannot name a status.
+    fail_each(
+        &program,
+        calls,
+        "OUTBOARD_SIM_FAIL",
+        &["OUT_OF_RESOURCES", "0x1008"],
+    );
+}

@@ -1,0 +1,75 @@
+//! OpenMP programs seen from below: what they ask of the heap and of the driver, and what becomes
+//! of them when it fails. The drivers are the CUDA stand-in, which runs no kernel, and the simulator.
+
+mod failures;
+mod steady_state;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::Mutex;
+
+use tempfile::TempDir;
+use toolchain::{Compiler, Error, Language, Recipe, Target};
+
+/// A program of `programs/`, and a folder with the stand-in and its log.
+struct Program {
+    executable: PathBuf,
+    /// The arguments of `outboard run` that choose its device.
+    choice: [&'static str; 2],
+    folder: TempDir,
+}
+
+impl Program {
+    /// `None`, with the reason on stderr, where this machine cannot build it.
+    fn build(name: &str, target: Target) -> Option<Self> {
+        static BUILDING: Mutex<()> = Mutex::new(());
+        let _turn = BUILDING.lock();
+        let recipe = match Recipe::new(Compiler::LLVM_19, Language::C, target) {
+            Err(Error::Skip(reason)) => {
+                let test = std::thread::current();
+                eprintln!("skipped {}: {reason}", test.name().unwrap_or(name));
+                return None;
+            }
+            recipe => recipe.unwrap(),
+        };
+        let (plugin, choice) = match target {
+            Target::Cpu => ("host", ["--plugin", "host"]),
+            Target::Gfx942 => ("amdgpu", ["--simulate", "gfx942"]),
+            _ => ("cuda", ["--plugin", "cuda"]),
+        };
+        let source =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/driver/programs/{name}.c"));
+        let executable = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{plugin}"));
+        recipe.build(&[source], &[], &executable).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        cuda_stand_in::install(folder.path()).unwrap();
+        Some(Self {
+            executable,
+            choice,
+            folder,
+        })
+    }
+
+    /// Runs it, and also gives the stand-in's log.
+    fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> (Output, String) {
+        let log = self.folder.path().join("log");
+        fs::write(&log, "").unwrap();
+        let output = Command::new("timeout")
+            .args(["--kill-after=5", "1m"])
+            .arg(toolchain::dist().unwrap().join("bin/outboard"))
+            .arg("run")
+            .args(self.choice)
+            .arg("--")
+            .arg(&self.executable)
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env("LD_LIBRARY_PATH", self.folder.path())
+            .env("OMP_TARGET_OFFLOAD", "mandatory")
+            .env("CUDA_STAND_IN_LOG", &log)
+            .envs(variables.iter().copied())
+            .output()
+            .unwrap();
+        (output, fs::read_to_string(log).unwrap())
+    }
+}

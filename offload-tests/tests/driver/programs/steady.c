@@ -1,0 +1,94 @@
+// Usage: steady CASE REPEATS. Warms up, repeats one pattern, and prints how often that allocated.
+// In the stand-in's log, the repeats lie between two lines that say "mark".
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SMALL = 512, ROW = 8, ROWS = 20000 };
+
+static long allocations;
+
+// Every library's calls, from every thread, come here on their way to glibc.
+#define COUNTED(name, parameters, target, arguments)                                               \
+  void *target parameters;                                                                         \
+  void *name parameters {                                                                          \
+    __atomic_fetch_add(&allocations, 1, __ATOMIC_RELAXED);                                         \
+    return target arguments;                                                                       \
+  }
+COUNTED(malloc, (size_t bytes), __libc_malloc, (bytes))
+COUNTED(calloc, (size_t count, size_t bytes), __libc_calloc, (count, bytes))
+COUNTED(realloc, (void *old, size_t bytes), __libc_realloc, (old, bytes))
+COUNTED(memalign, (size_t alignment, size_t bytes), __libc_memalign, (alignment, bytes))
+COUNTED(aligned_alloc, (size_t alignment, size_t bytes), __libc_memalign, (alignment, bytes))
+
+int posix_memalign(void **memory, size_t alignment, size_t bytes) {
+  return (*memory = memalign(alignment, bytes)) ? 0 : ENOMEM;
+}
+
+static double arrays[8][SMALL], cells[ROWS][ROW], *row_pointers[ROWS];
+
+static void empty_region(void) {
+#pragma omp target
+  {}
+}
+
+static void scalar_tofrom(void) {
+  long x = 0;
+#pragma omp target map(tofrom : x)
+  x++;
+}
+
+// The kernel is serial, since libomp allocates for each team that it starts on the CPU.
+static void eight_arrays(void) {
+  double *a = arrays[0], *b = arrays[1], *c = arrays[2], *d = arrays[3];
+  double *e = arrays[4], *f = arrays[5], *g = arrays[6], *h = arrays[7];
+#pragma omp target map(to : a[:SMALL], b[:SMALL], c[:SMALL], d[:SMALL], e[:SMALL], f[:SMALL], g[:SMALL]) \
+    map(tofrom : h[:SMALL])
+  for (int i = 0; i < SMALL; i++)
+    h[i] += a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i];
+}
+
+static void deep_copy(void) {
+  double **rows = row_pointers;
+  for (int i = 0; i < ROWS; i++)
+    rows[i] = cells[i];
+#pragma omp target enter data map(to : rows[:ROWS])
+  for (int i = 0; i < ROWS; i++) {
+#pragma omp target enter data map(to : rows[i][:ROW])
+  }
+  for (int i = 0; i < ROWS; i++) {
+#pragma omp target exit data map(release : rows[i][:ROW])
+  }
+#pragma omp target exit data map(delete : rows[:ROWS])
+}
+
+static long mark(void) {
+  const char *log = getenv("CUDA_STAND_IN_LOG");
+  int file = open(log, O_WRONLY | O_APPEND | O_CREAT, 0600);
+  if (write(file, "mark\n", 5) != 5 || close(file))
+    abort();
+  return __atomic_load_n(&allocations, __ATOMIC_RELAXED);
+}
+
+int main(int argc, char **argv) {
+  void (*pattern)(void) = !strcmp(argv[1], "empty_region")    ? empty_region
+                          : !strcmp(argv[1], "scalar_tofrom") ? scalar_tofrom
+                          : !strcmp(argv[1], "deep_copy")     ? deep_copy
+                                                              : eight_arrays;
+  for (int i = 0; i < 8; i++) {
+    double *array = arrays[i];
+#pragma omp target enter data map(to : array[:SMALL]) if (!strcmp(argv[1], "present_8_arrays"))
+  }
+  pattern();
+  long before = mark();
+  for (int i = atoi(argv[2]); i > 0; i--)
+    pattern();
+  long after = mark();
+  // Starting the device allocates, so a count of 0 would mean that nothing is being counted.
+  if (!before)
+    abort();
+  printf("%ld\n", after - before);
+}
