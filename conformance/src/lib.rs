@@ -8,7 +8,6 @@ mod gate;
 mod groups;
 mod handles;
 mod images;
-mod queue_services;
 mod report;
 mod services;
 mod supervisor;

@@ -20,7 +20,6 @@ mod threads;
 pub use support::*;
 
 use crate::handles::{Device, Instance};
-use crate::queue_services;
 use crate::services::ipc::Partner;
 use crate::services::{self, Rig};
 
@@ -38,13 +37,13 @@ pub const GROUPS: &[Group] = &[
     kernels::GROUP,
     queues::GROUP,
     events::GROUP,
-    queue_services::CALLBACKS,
-    queue_services::VALUES,
-    queue_services::TIMESTAMPS,
-    queue_services::QUEUE_OPTIONS,
-    queue_services::COOPERATIVE,
-    queue_services::INDEPENDENT,
-    queue_services::HOST_CALLS,
+    services::queues::CALLBACKS,
+    services::queues::VALUES,
+    services::queues::TIMESTAMPS,
+    services::queues::QUEUE_OPTIONS,
+    services::queues::COOPERATIVE,
+    services::queues::INDEPENDENT,
+    services::queues::HOST_CALLS,
     threads::GROUP,
     services::fill::GROUP,
     services::rect::GROUP,

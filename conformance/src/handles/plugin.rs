@@ -8,7 +8,6 @@ use plugin_api::abi::{self, ABI_MAJOR, DeviceInfo, DeviceOptions, Host, PluginTa
 use super::{Device, Handle, demand, invoke};
 
 pub struct Plugin {
-    pub path: std::path::PathBuf,
     pub entry: abi::Entry,
     pub table: PluginTable,
     pub given_image: Option<Vec<u8>>,
@@ -44,7 +43,6 @@ impl Plugin {
             "it has major version {major} of the ABI, and this is version {ABI_MAJOR}"
         );
         let mut plugin = Self {
-            path: path.into(),
             entry,
             table,
             given_image,

@@ -7,6 +7,7 @@ pub mod ipc;
 pub mod managed;
 pub mod peer;
 pub mod pointer_info;
+pub mod queues;
 pub mod rect;
 pub mod virtual_memory;
 
@@ -17,7 +18,7 @@ use outboard::{
     Services, Support,
 };
 
-use crate::groups::{Skip, Verdict, assert_bytes, refused, require};
+use crate::groups::{Skip, Verdict, assert_bytes, offered, refused, require};
 use crate::handles::succeed;
 use crate::images;
 
@@ -79,6 +80,17 @@ impl<'a> Rig<'a> {
         buffer
     }
 
+    pub fn load_kernels(&self) -> Result<outboard::Module, Skip> {
+        let fits = |image: &&[u8]| self.plugin.check_image(self.index, image).is_ok();
+        let built_in = || images::BUILT_IN.iter().map(|(_, image)| *image).find(fits);
+        let image = self
+            .given_image
+            .or_else(built_in)
+            .ok_or_else(|| Skip::new("it needs --image"))?;
+        // SAFETY: the image is the suite's.
+        offered(unsafe { self.device.load_module(image) })
+    }
+
     /// Queues a kernel that writes the complement of `bytes` at `from` to `to`.
     ///
     /// # Safety
@@ -90,17 +102,11 @@ impl<'a> Rig<'a> {
         from: Address,
         bytes: usize,
     ) -> Verdict {
-        let fits = |image: &&[u8]| self.plugin.check_image(self.index, image).is_ok();
-        let built_in = || images::BUILT_IN.iter().map(|(_, image)| *image).find(fits);
-        let image = self
-            .given_image
-            .or_else(built_in)
-            .ok_or_else(|| Skip::new("it needs --image"))?;
+        let kernel = succeed(self.load_kernels()?.kernel("invert"));
         let arguments = [to, from, bytes as u64].map(u64::to_ne_bytes);
         let block = [self.device.info().max_block_threads.min(64), 1, 1];
-        // SAFETY: the image is the suite's, and the caller vouches for the ranges.
+        // SAFETY: the kernel is the suite's, and the caller vouches for the ranges.
         unsafe {
-            let kernel = succeed(succeed(self.device.load_module(image)).kernel("invert"));
             succeed(queue.launch(
                 &kernel,
                 &Launch::new([1; 3], block, arguments.as_flattened()),

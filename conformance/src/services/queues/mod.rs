@@ -1,5 +1,4 @@
-//! The services of queues and the calls from the device. They are checked through the Rust API,
-//! since what a plugin does not serve itself is built there from what it does.
+//! The services of queues and the calls from the device.
 
 mod callbacks;
 mod host_calls;
@@ -10,7 +9,7 @@ mod values;
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use outboard::{Buffer, Kernel, Launch, MemoryKind, Queue, Result, Services, Support};
+use outboard::{Buffer, Kernel, Launch, MemoryKind, Queue, Result};
 
 pub use callbacks::GROUP as CALLBACKS;
 pub use host_calls::GROUP as HOST_CALLS;
@@ -21,8 +20,7 @@ pub use values::GROUP as VALUES;
 
 use crate::gate::Gate;
 use crate::groups::{Skip, Verdict, bytes_of, offered};
-use crate::handles::{Device, succeed};
-use crate::images;
+use crate::handles::succeed;
 use crate::services::assert_invalid;
 
 /// A group whose checks take a [`Rig`], and are skipped on a device without the service.
@@ -32,8 +30,9 @@ macro_rules! service_group {
             name: $name,
             checks: &[$($crate::groups::Check {
                 name: stringify!($check),
-                scope: $crate::groups::Scope::Device(|device| {
-                    $check(&$crate::queue_services::Rig::open(device, outboard::Services::$service)?)
+                scope: $crate::groups::Scope::Service(|opened| {
+                    opened.needs(outboard::Services::$service)?;
+                    $check(&$crate::services::queues::Rig::load(opened)?)
                 }),
             }),*],
         }
@@ -41,25 +40,18 @@ macro_rules! service_group {
 }
 use service_group;
 
-/// A device, opened once more through the Rust API, with the suite's kernels loaded.
+/// An opened device with the suite's kernels loaded.
 pub struct Rig {
     device: outboard::Device,
     module: outboard::Module,
 }
 
 impl Rig {
-    fn open(checked: &Device, service: Services) -> Result<Self, Skip> {
-        if Support::of(&checked.info, service) == Support::Absent {
-            return Err(Skip(format!("the device has no {service} service")));
-        }
-        let image = images::preferred(checked)?;
-        // SAFETY: the worker exists to run this plugin, and the suite's kernels.
-        unsafe {
-            let plugin = succeed(outboard::Plugin::load(&checked.plugin().path));
-            let device = succeed(plugin.open_device(checked.index as usize, &Default::default()));
-            let module = offered(device.load_module(image))?;
-            Ok(Self { device, module })
-        }
+    fn load(opened: &super::Rig) -> Result<Self, Skip> {
+        Ok(Self {
+            device: opened.device.clone(),
+            module: opened.load_kernels()?,
+        })
     }
 
     fn queue(&self) -> Queue {
