@@ -191,6 +191,13 @@ proptest! {
         run(128 * MIB, &steps);
     }
 
+    /// With nothing between them that flushes, several runs stay open and grow into each other.
+    #[test]
+    fn with_only_small_uploads(mut steps in prop::collection::vec(step(), 1..400)) {
+        steps.retain(|step| matches!(step.operation, Operation::Upload(_)) && step.bytes < 32 * KIB);
+        run(128 * MIB, &steps);
+    }
+
     /// None at all, enough for one direction, and enough for all but bulk copies.
     #[test]
     fn with_too_little_staging(
