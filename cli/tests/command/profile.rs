@@ -15,15 +15,17 @@ use crate::fixture::{Fixture, assert_fails, stdout};
 
 const ARRAY_BYTES: u64 = 8 << 14;
 
-static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+static PROGRAM: LazyLock<String> = LazyLock::new(|| build("-g"));
+
+fn build(debug_flag: &str) -> String {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/waste.c");
-    let program = concat!(env!("CARGO_TARGET_TMPDIR"), "/waste");
+    let program = format!("{}/waste{debug_flag}", env!("CARGO_TARGET_TMPDIR"));
     let recipe = Recipe::new(Compiler::LLVM_19, Language::C, Target::Cpu).unwrap();
     recipe
-        .build(&[source, "-g"], &[], Path::new(program))
+        .build(&[source, debug_flag], &[], Path::new(&program))
         .unwrap();
-    program.into()
-});
+    program
+}
 
 fn profile(fixture: &Fixture, case: &str) -> Command {
     fixture.outboard(&[
@@ -44,6 +46,15 @@ fn run(case: &str) -> (Output, Vec<Value>, Vec<Value>) {
         output,
         list("a.json", "processes"),
         list("t.json", "traceEvents"),
+    )
+}
+
+fn marked_line(case: &str) -> Option<u32> {
+    let mut lines = (1..).zip(include_str!("waste.c").lines());
+    Some(
+        lines
+            .find(|(_, text)| text.ends_with(&format!("// {case}")))?
+            .0,
     )
 }
 
@@ -87,10 +98,7 @@ fn each_kind_of_waste_is_found_at_its_line_and_nothing_else_is() {
         ("well_written", &[]),
     ] {
         let (output, processes, _) = run(case);
-        let mut lines = (1..).zip(include_str!("waste.c").lines());
-        let line = lines
-            .find(|(_, text)| text.ends_with(&format!("// {case}")))
-            .map(|(line, _)| line);
+        let line = marked_line(case);
         let at_line = |(kind, variable, count): &_| json!([kind, variable, count, line]);
         assert_eq!(
             findings(&processes[0]),
@@ -192,6 +200,22 @@ fn a_recording_does_not_grow_with_the_number_of_regions() {
     let entries = recording::read(&fs::read(file.unwrap().path()).unwrap());
     let counts = Vec::from_iter(entries.values().map(|(_, totals)| totals.count));
     assert_eq!(counts, [0, 2000, 2000]);
+}
+
+#[test]
+fn without_debug_information_a_region_still_has_its_function_and_line() {
+    let fixture = Fixture::installed("installed");
+    let output = fixture
+        .outboard(&["profile", &build("-g0"), "unchanged"])
+        .output();
+    let text = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert!(
+        text.contains(&format!(
+            "target in unchanged, line {}",
+            marked_line("unchanged").unwrap()
+        )) && text.contains("build with -g"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -95,7 +95,7 @@ pub(super) fn directive(state: &mut Locked<'_>, scope: &Scope, kernel: Option<&K
             (Some(place.name), Some(place.file), Some(place.line))
         } else {
             let symbol = kernel.map(Kernel::name);
-            let (function, line) = (None, None);
+            let (function, line) = symbol.and_then(device_image::region_of).unzip();
             (function.or(symbol).map(String::from), None, line)
         };
         let construct = match scope.activity {
