@@ -36,7 +36,8 @@ pub struct Launch {
 impl Runtime {
     pub fn tags(self) -> &'static [&'static str] {
         match self {
-            Self::Outboard | Self::Check => &["outboard"],
+            Self::Outboard => &["outboard"],
+            Self::Check => &["outboard", "check"],
             Self::Stock => &["stock", "stock-plugin"],
             Self::Adapter => &["stock", "adapter"],
         }

@@ -1,5 +1,6 @@
 // Kernels call the program's own host functions.
 // @skip stock: it is Outboard's own interface
+// @skip check: its kernels run in another process, which has no registered function
 // @skip llvm16+gpu: clang 16 lacks the library's builtins
 
 #include "../../outboard/include/outboard_device.h"
