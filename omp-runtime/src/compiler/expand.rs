@@ -23,17 +23,18 @@ impl MapList {
         plan.items.clear();
         plan.clauses = self.count as usize;
         let unusual = MapType::NON_CONTIGUOUS | MapType::ATTACH | MapType::PTR_AND_OBJ;
-        let mut expands = false;
+        let mut first_unusual = plan.clauses;
         // SAFETY: as the caller promises, and the indices are the list's.
         unsafe {
             for index in 0..plan.clauses {
                 let (clause, mapper) = self.clause(index);
                 plan.items.push(read_item(clause, activity)?);
-                expands |= clause.flags.has(unusual)
-                    || clause.flags.parent().is_some()
-                    || mapper.is_some();
+                if clause.flags.has(unusual) || clause.flags.parent().is_some() || mapper.is_some()
+                {
+                    first_unusual = first_unusual.min(index);
+                }
             }
-            for index in (0..plan.clauses).take_while(|_| expands) {
+            for index in first_unusual..plan.clauses {
                 let (clause, mapper) = self.clause(index);
                 expand_clause(plan, index, clause, mapper, activity)?;
             }
@@ -70,7 +71,7 @@ impl MapList {
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn read_item(clause: Clause, activity: Activity) -> Outcome<Item> {
     let Clause {
         base,

@@ -73,15 +73,15 @@ impl Device {
         });
         let all = &mut self.environment.lock().progress;
         all.push(progress.clone());
+        let lane = all.len() as u32 - 1;
+        let mut plan = Plan::default();
+        plan.lane = Some(lane);
         Ok(Box::new(Lane {
             stream,
-            plan: Plan::default(),
+            plan,
             arguments: Vec::new(),
             reduction: None,
-            ticket: Ticket {
-                lane: all.len() as u32 - 1,
-                serial: 0,
-            },
+            ticket: Ticket { lane, serial: 0 },
             progress,
             dependencies: Vec::new(),
         }))

@@ -4,6 +4,7 @@
 //! two levels of sorted arrays, and keeps emptied leaves for reuse.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 const LEAF_CAPACITY: usize = 128;
 const SPARE_LEAVES: usize = 8;
@@ -46,6 +47,9 @@ impl<V: Copy> AddressMap<V> {
         }
         let entries = &self.leaves[leaf];
         match entries.last() {
+            Some(last) if last.0 > key && entries.get(1).is_some_and(|second| key < second.0) => {
+                (leaf, usize::from(entries[0].0 <= key))
+            }
             Some(last) if last.0 > key => (leaf, entries.partition_point(|entry| entry.0 <= key)),
             _ => (leaf, entries.len()),
         }
@@ -73,6 +77,22 @@ impl<V: Copy> AddressMap<V> {
             .iter()
             .chain(self.leaves[leaf + 1..].iter().flatten())
             .copied()
+    }
+
+    /// Appends the entries of a range of keys, in order.
+    pub(super) fn copy_range(&self, keys: Range<usize>, found: &mut Vec<(usize, V)>) {
+        let (leaf, mut skipped) = keys
+            .start
+            .checked_sub(1)
+            .map_or((0, 0), |before| self.locate(before));
+        for entries in &self.leaves[leaf..] {
+            for &entry in &entries[std::mem::take(&mut skipped)..] {
+                if entry.0 >= keys.end {
+                    return;
+                }
+                found.push(entry);
+            }
+        }
     }
 
     /// Returns the value that was there before.
@@ -136,6 +156,9 @@ proptest::proptest! {
                 let value = |entry: Option<(&usize, &usize)>| entry.map(|entry| *entry.1);
                 assert_eq!(ours.around(key), (value(standard.range(..=key).next_back()), value(standard.range(key + 1..).next())));
             }
+            let mut some = Vec::new();
+            ours.copy_range(start..start + 200, &mut some);
+            assert!(some.into_iter().eq(standard.range(start..start + 200).map(|(&key, &value)| (key, value))));
             assert!(ours.from(start).eq(standard.range(start..).map(|(&key, &value)| (key, value))));
         }
     }

@@ -162,7 +162,10 @@ impl Copies {
 
     /// Merges the ranges, and fills in what the blocks know. Their storage must be assigned.
     pub(super) fn finish(&mut self, table: &Table, touches: &[Touch]) {
-        if self.transfers.len() > 1 {
+        let in_order = |earlier: &Transfer, later: &Transfer| {
+            (earlier.touch, earlier.host.end) < (later.touch, later.host.start)
+        };
+        if !self.transfers.is_sorted_by(in_order) {
             self.transfers
                 .sort_unstable_by_key(|transfer| (transfer.touch, transfer.host.start));
             self.transfers
@@ -185,10 +188,8 @@ impl Copies {
             }
             if let Some(attachments) = &block.attachments {
                 let first = self.attached.len() as u32;
-                let reaching =
-                    attachments.from(transfer.host.start.saturating_sub(POINTER_BYTES - 1));
-                self.attached
-                    .extend(reaching.take_while(|&(pointer, _)| pointer < transfer.host.end));
+                let reaching = transfer.host.start.saturating_sub(POINTER_BYTES - 1);
+                attachments.copy_range(reaching..transfer.host.end, &mut self.attached);
                 transfer.attached = first..self.attached.len() as u32;
             }
         }

@@ -118,6 +118,8 @@ pub(crate) struct Ticket {
 /// One construct's items, and the work that follows from them. It is reused, with its capacity.
 #[derive(Default)]
 pub(crate) struct Plan {
+    /// The lane that carries it out.
+    pub(crate) lane: Option<u32>,
     pub(crate) directive: Directive,
     pub(crate) items: Vec<Item>,
     /// How many of the items are the construct's own, and not expanded from them.

@@ -195,7 +195,10 @@ impl Table {
         }
         match self.index.around(range.start) {
             (Some(id), _) if self.blocks[id].mapping.contains(range) => {
-                self.recent = Some(id);
+                // A block that is named whole is seldom named again at once.
+                if self.blocks[id].mapping.bytes() > range.len() {
+                    self.recent = Some(id);
+                }
                 Found::Inside(id)
             }
             (Some(id), _) if range.start < self.blocks[id].mapping.end => Found::Overlapping(id),
@@ -240,6 +243,7 @@ impl Table {
     }
 
     /// The plan's one touch of a block.
+    #[inline(always)]
     pub(super) fn touch(&mut self, plan: &mut Plan, id: BlockId, fresh: bool) -> u32 {
         let block = &mut self.blocks[id];
         if block.stamp != plan.stamp {
@@ -256,11 +260,13 @@ impl Table {
                 serial: block.serial,
                 last_range: u32::MAX,
             });
-            plan.awaited.extend(
-                block
-                    .writer
-                    .filter(|ticket| plan.awaited.last() != Some(ticket)),
-            );
+            // A lane's own earlier uploads have landed.
+            if let Some(ticket) = block.writer
+                && Some(ticket.lane) != plan.lane
+                && plan.awaited.last() != Some(&ticket)
+            {
+                plan.awaited.push(ticket);
+            }
         }
         block.touch
     }
