@@ -67,6 +67,8 @@ pub fn checks(
 fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
     let limit = match env::var_os("OFFLOAD_TESTS_LONG") {
         Some(_) => "1h",
+        // Each region is a round trip to another process, which is slow on a busy machine.
+        None if launch.may_warn => "5m",
         None => "1m",
     };
     let mut command = Command::new("timeout");
