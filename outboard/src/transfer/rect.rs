@@ -1,7 +1,7 @@
 //! Rectangular copies. The host's side is packed in pinned memory, so that the device's side takes
 //! one call for thousands of rows. Where the plugin has no such call they go row by row.
 
-use plugin_api::{Address, DeviceFlags, Result, Services};
+use plugin_api::{Address, DeviceFlags, Extent, Result, Services};
 
 use super::staging::Pinned;
 use super::{Boxes, Placement, Stream, was_served};
@@ -10,6 +10,9 @@ use crate::Device;
 const AREA_BYTES: usize = 2 << 20;
 /// An upload is packed in parts of this size, each while the one before it is on its way.
 const PART_BYTES: usize = 256 << 10;
+/// Up to this many rows within this span are fetched gaps and all, in one copy that does not block.
+const FEW_ROWS: usize = 256;
+const SMALL_SPAN_BYTES: usize = 64 << 10;
 /// The piece in which a copy between two devices passes through the host.
 const RELAY_BYTES: usize = 16 << 20;
 
@@ -73,9 +76,17 @@ impl Stream {
         let Some(boxes) = boxes.simplified() else {
             return Ok(());
         };
+        let Extent { height, depth, .. } = boxes.extent;
+        let is_small =
+            height * depth <= FEW_ROWS && boxes.from.slice_pitch * depth <= SMALL_SPAN_BYTES;
+        let way = if is_small && !self.device().copies_directly() {
+            Way::RowByRow
+        } else {
+            self.way(&boxes)?
+        };
         // SAFETY: every row is the caller's, and a part is unpacked once it has arrived.
         unsafe {
-            match self.way(&boxes)? {
+            match way {
                 Way::Directly => self.copy_within(boxes),
                 Way::Packed(area) => boxes.parts(AREA_BYTES).try_for_each(|part| {
                     let [fetch, unpack] = part.through(area.add(self.make_room(part.bytes())?));
