@@ -58,8 +58,15 @@ fn the_runtime_exports_all_that_llvms_does() {
 
 #[test]
 fn the_runtime_exports_nothing_stray() {
-    const FAMILIES: [&str; 7] = [
-        "__tgt_", "__kmpc_", "__llvm", "llvm", "omp_", "ompx_", "ompt_",
+    const FAMILIES: [&str; 8] = [
+        "__tgt_",
+        "__kmpc_",
+        "__llvm",
+        "llvm",
+        "omp_",
+        "ompx_",
+        "ompt_",
+        "outboard_",
     ];
     let mut stray = exports(&shipped(RUNTIME));
     stray.retain(|name| !FAMILIES.iter().any(|family| name.starts_with(family)));

@@ -16,4 +16,5 @@ mod kernel_language;
 mod legacy;
 mod memory;
 mod registration;
+mod services;
 mod uids;

@@ -87,6 +87,7 @@ const SOURCES: &[(&str, &str)] = &[
         "outboard/include/outboard_device.h",
         "include/outboard_device.h",
     ),
+    ("omptarget/include/outboard.h", "include/outboard.h"),
     ("LICENSE-APACHE", "LICENSE-APACHE"),
     ("LICENSE-MIT", "LICENSE-MIT"),
 ];

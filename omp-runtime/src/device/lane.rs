@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use outboard::internal::{Lease, Stream};
+use outboard::internal::{Boxes, Lease, Stream};
 use outboard::{Services, Support};
 
 use super::{Device, Environment};
 use crate::events::{Activity, Direction, Event, Scope, is_watched, wants_timings};
 use crate::failure::Outcome;
-use crate::mapping::{Copies, Piece, Plan, Ticket, Transfer};
+use crate::mapping::{Copies, Piece, Plan, Stride, Ticket, Transfer};
 
 pub(crate) struct Lane {
     pub(crate) stream: Stream,
@@ -180,6 +180,22 @@ impl Lane {
         for transfer in downloads.transfers() {
             let event = |phase| Event::Transfer(phase, Direction::ToHost, transfer, downloads);
             scope.around(event, || {
+                match transfer.stride {
+                    Stride::None => {}
+                    Stride::First { rows, pitch } if !fetched => {
+                        let (to, width) = (transfer.host.start as u64, transfer.host.len());
+                        let boxes = Boxes::strided(
+                            to,
+                            transfer.device,
+                            width,
+                            rows as usize,
+                            pitch as usize,
+                        );
+                        // SAFETY: as below, for each row.
+                        return unsafe { stream.download_rect(boxes) };
+                    }
+                    Stride::First { .. } | Stride::Covered => return Ok(()),
+                }
                 downloads.for_each_piece(transfer, |piece, device, placement| match piece {
                     // SAFETY: the program named these host bytes, and their block outlives the wait.
                     Piece::Bytes { host, bytes } if !fetched => unsafe {
@@ -230,6 +246,16 @@ impl Drop for Lane {
 
 #[inline]
 pub(super) fn upload(stream: &mut Stream, uploads: &Copies, transfer: &Transfer) -> Outcome {
+    match transfer.stride {
+        Stride::None => {}
+        Stride::First { rows, pitch } => {
+            let (from, width) = (transfer.host.start as u64, transfer.host.len());
+            let boxes = Boxes::strided(transfer.device, from, width, rows as usize, pitch as usize);
+            // SAFETY: as below, for each row.
+            return Ok(unsafe { stream.upload_rect(boxes) }?);
+        }
+        Stride::Covered => return Ok(()),
+    }
     // SAFETY: the program named these host bytes, and their block outlives the stream's next wait.
     let queued = uploads.for_each_piece(transfer, |piece, device, placement| unsafe {
         match piece {

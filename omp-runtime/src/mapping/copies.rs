@@ -21,7 +21,24 @@ pub struct Transfer {
     touch: u32,
     /// Its attached pointers, among those of all the copies.
     attached: Range<u32>,
+    pub stride: Stride,
 }
+
+/// Evenly spaced transfers of one size, as a strided section has, are copied as one rectangle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stride {
+    None,
+    /// The first of that many rows, which stands for all of them.
+    First {
+        rows: u32,
+        pitch: u32,
+    },
+    /// One of the later rows.
+    Covered,
+}
+
+/// Fewer rows than this go faster one by one.
+const FEWEST_ROWS: usize = 4;
 
 /// A part of a transfer. The host's and the device's value of an attached pointer never replace
 /// one another, so an upload writes the device value and a download passes over it.
@@ -157,6 +174,7 @@ impl Copies {
             placement,
             touch: index,
             attached: 0..0,
+            stride: Stride::None,
         });
     }
 
@@ -192,6 +210,37 @@ impl Copies {
                 attachments.copy_range(reaching..transfer.host.end, &mut self.attached);
                 transfer.attached = first..self.attached.len() as u32;
             }
+        }
+        if self.transfers.len() >= FEWEST_ROWS {
+            self.find_strides();
+        }
+    }
+
+    fn find_strides(&mut self) {
+        let mut rest = &mut self.transfers[..];
+        while let [first, second, ..] = &*rest {
+            let pitch = second.host.start.wrapping_sub(first.host.start);
+            let is_row = |&(index, row): &(usize, &Transfer)| {
+                row.touch == first.touch
+                    && row.attached.is_empty()
+                    && row.host.len() == first.host.len()
+                    && row.host.start - first.host.start == index * pitch
+            };
+            let rows = rest.iter().enumerate().take_while(is_row).count();
+            let taken = match u32::try_from(pitch) {
+                Ok(pitch) if rows >= FEWEST_ROWS => {
+                    rest[..rows]
+                        .iter_mut()
+                        .for_each(|row| row.stride = Stride::Covered);
+                    rest[0].stride = Stride::First {
+                        rows: rows as u32,
+                        pitch,
+                    };
+                    rows
+                }
+                _ => 1,
+            };
+            rest = &mut rest[taken..];
         }
     }
 }

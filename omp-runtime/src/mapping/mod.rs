@@ -15,7 +15,7 @@ mod model_test;
 mod plan;
 mod table;
 
-pub use copies::{Copies, Piece, Transfer};
+pub use copies::{Copies, Piece, Stride, Transfer};
 pub(crate) use enter::{Entered, Rules};
 
 pub use plan::{Item, Role, Section, Touch};

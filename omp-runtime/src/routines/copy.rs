@@ -1,7 +1,7 @@
 //! Copying and filling, between any two devices and the host.
 
-use outboard::Address;
-use outboard::internal::Placement;
+use outboard::internal::{Boxes, Pitched};
+use outboard::{Address, Extent};
 
 use super::memory::allocation_at;
 use crate::device::Device;
@@ -33,16 +33,9 @@ pub unsafe fn copy(
     }
     let to = locate("destination", devices.0, to.1, to.2, bytes)?;
     let from = locate("source", devices.1, from.1, from.2, bytes)?;
+    let row = Boxes::strided(to.1, from.1, bytes, 1, bytes);
     // SAFETY: as the caller promises.
-    unsafe {
-        copy_rows(
-            "omp_target_memcpy",
-            to,
-            from,
-            bytes,
-            &mut std::iter::once((0, 0)),
-        )
-    }
+    unsafe { copy_boxes("omp_target_memcpy", to.0, from.0, std::iter::once(row)) }
 }
 
 /// Copies `volume` elements in each dimension.
@@ -88,24 +81,42 @@ pub unsafe fn copy_rectangle(
         outer -= 1;
         row_bytes *= volume[outer];
     }
-    let mut rows = (0..volume[..outer].iter().product()).map(|mut row: usize| {
-        (0..outer).rev().fold((0, 0), |(to, from), axis| {
-            let index = row % volume[axis];
-            row /= volume[axis];
-            (
-                to + index * to_layout.strides[axis],
-                from + index * from_layout.strides[axis],
-            )
-        })
+    // The next two make a box, and any beyond them a series of boxes.
+    let along = |values: &[usize], step| outer.checked_sub(step).map_or(1, |axis| values[axis]);
+    let extent = Extent {
+        width: row_bytes,
+        height: along(volume, 1),
+        depth: along(volume, 2),
+    };
+    let series = &volume[..outer.saturating_sub(2)];
+    let side = |first: Address, layout: &Layout, mut number: usize| {
+        let address = series
+            .iter()
+            .enumerate()
+            .rev()
+            .fold(first, |address, (axis, count)| {
+                let index = number % count;
+                number /= count;
+                address + (index * layout.strides[axis]) as Address
+            });
+        Pitched {
+            address,
+            row_pitch: along(&layout.strides, 1),
+            slice_pitch: along(&layout.strides, 2),
+        }
+    };
+    let boxes = (0..series.iter().product()).map(|number| Boxes {
+        to: side(to.1, &to_layout, number),
+        from: side(from.1, &from_layout, number),
+        extent,
     });
-    // SAFETY: as the caller promises; the rows lie inside the arrays.
-    unsafe { copy_rows("omp_target_memcpy_rect", to, from, row_bytes, &mut rows) }
+    // SAFETY: as the caller promises; the boxes lie inside the arrays.
+    unsafe { copy_boxes("omp_target_memcpy_rect", to.0, from.0, boxes) }
 }
 
 /// # Safety
 /// The range is valid.
 pub unsafe fn fill(device: i64, address: Address, value: u8, bytes: usize) -> Outcome {
-    const PATTERN_BYTES: usize = 32 << 20;
     let device = registry::select(device)?;
     if bytes == 0 {
         return Ok(());
@@ -115,19 +126,9 @@ pub unsafe fn fill(device: i64, address: Address, value: u8, bytes: usize) -> Ou
         unsafe { (address as *mut u8).write_bytes(value, bytes) };
         return Ok(());
     };
-    let pattern = vec![value; bytes.min(PATTERN_BYTES)];
     device.with_lane(|lane| {
-        for offset in (0..bytes).step_by(PATTERN_BYTES) {
-            let (to, piece) = (
-                address + offset as Address,
-                pattern.len().min(bytes - offset),
-            );
-            // SAFETY: the piece lies in the caller's range, and the pattern outlives the wait.
-            unsafe {
-                lane.stream
-                    .upload(to, pattern.as_ptr(), piece, Placement::ALONE)
-            }?;
-        }
+        // SAFETY: as the caller promises, and the wait follows.
+        unsafe { lane.stream.fill(address, bytes, &[value]) }?;
         Ok(lane.stream.wait()?)
     })
 }
@@ -182,46 +183,39 @@ fn locate(
     Ok((device, address + offset as Address))
 }
 
-/// Copies `bytes` at each pair of offsets.
-unsafe fn copy_rows(
+/// Each end is a device or the host. Observers see one copy for each box.
+unsafe fn copy_boxes(
     routine: &'static str,
-    to: Side,
-    from: Side,
-    bytes: usize,
-    rows: &mut dyn Iterator<Item = (usize, usize)>,
+    to: Option<&'static Device>,
+    from: Option<&'static Device>,
+    mut series: impl Iterator<Item = Boxes>,
 ) -> Outcome {
-    let mut rows = rows.map(|offsets| (to.1 + offsets.0 as Address, from.1 + offsets.1 as Address));
-    let Some(device) = from.0.or(to.0) else {
-        // SAFETY: the caller vouches for every row.
-        rows.for_each(|(to, from)| unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) });
+    let Some(device) = from.or(to) else {
+        for boxes in series {
+            let width = boxes.extent.width;
+            // SAFETY: the caller vouches for every row.
+            boxes.rows().for_each(|(to, from)| unsafe {
+                (to as *mut u8).copy_from(from as *const u8, width)
+            });
+        }
         return Ok(());
     };
-    let peer = to.0.map(Device::handle).transpose()?;
+    let peer = to.map(Device::handle).transpose()?;
     let scope = Scope::new(device, Activity::Routine(routine));
     device.with_lane(|lane| {
-        rows.try_for_each(|(destination, source)| {
+        series.try_for_each(|boxes| {
             let event = |phase| Event::Copy {
                 phase,
-                to: (to.0, destination),
-                from: (from.0, source),
-                bytes,
+                to: (to, boxes.to.address),
+                from: (from, boxes.from.address),
+                bytes: boxes.bytes(),
             };
-            // SAFETY: the caller vouches for every row, and the wait follows.
+            // SAFETY: the caller vouches for every box, and the wait follows.
             scope.around(event, || unsafe {
-                match (peer, from.0) {
-                    (Some(peer), Some(_)) => lane.stream.copy(peer, destination, source, bytes),
-                    (Some(_), None) => lane.stream.upload(
-                        destination,
-                        source as *const u8,
-                        bytes,
-                        Placement::ALONE,
-                    ),
-                    (None, _) => lane.stream.download(
-                        destination as *mut u8,
-                        source,
-                        bytes,
-                        Placement::ALONE,
-                    ),
+                match (peer, from) {
+                    (Some(peer), Some(_)) => lane.stream.copy_rect(peer, boxes),
+                    (Some(_), None) => lane.stream.upload_rect(boxes),
+                    (None, _) => lane.stream.download_rect(boxes),
                 }
             })
         })?;

@@ -14,6 +14,31 @@ pub struct Boxes {
 }
 
 impl Boxes {
+    /// `height` rows of `width` bytes, with one pitch on both sides.
+    #[must_use]
+    pub fn strided(
+        to: Address,
+        from: Address,
+        width: usize,
+        height: usize,
+        row_pitch: usize,
+    ) -> Self {
+        let side = |address| Pitched {
+            address,
+            row_pitch,
+            slice_pitch: 0,
+        };
+        Self {
+            to: side(to),
+            from: side(from),
+            extent: Extent {
+                width,
+                height,
+                depth: 1,
+            },
+        }
+    }
+
     /// The same copy in as few dimensions as it needs, or `None` if it is empty. The pitches of a
     /// dimension that is not needed, which may have been anything, become the tightest ones.
     pub(super) fn simplified(mut self) -> Option<Self> {
@@ -47,12 +72,14 @@ impl Boxes {
         self.extent.height == 1 && self.extent.depth == 1
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    /// How many bytes are copied.
+    #[must_use]
+    pub fn bytes(&self) -> usize {
         self.extent.width * self.extent.height * self.extent.depth
     }
 
     /// The destination and the source of each row, in ascending order.
-    pub(crate) fn rows(self) -> impl Iterator<Item = (Address, Address)> {
+    pub fn rows(self) -> impl Iterator<Item = (Address, Address)> {
         (0..self.extent.depth).flat_map(move |slice| {
             (0..self.extent.height)
                 .map(move |row| (at(&self.to, row, slice), at(&self.from, row, slice)))
