@@ -24,5 +24,6 @@ mod module;
 mod state;
 pub mod status;
 mod stream;
+mod transfers;
 
 pub use control::{StandIn, install};

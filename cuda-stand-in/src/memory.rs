@@ -63,7 +63,7 @@ impl State {
     }
 
     /// Whether a range starts in a region. If it does, it must also end there.
-    fn is_known(&self, address: usize, bytes: usize) -> Outcome<bool> {
+    pub fn is_known(&self, address: usize, bytes: usize) -> Outcome<bool> {
         match self.region_of(address) {
             Some((start, size)) if address + bytes > start + size => Err(INVALID_VALUE),
             region => Ok(region.is_some()),

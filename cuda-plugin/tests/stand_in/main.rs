@@ -5,6 +5,7 @@ mod failures;
 mod images;
 mod memory;
 mod queues;
+mod services;
 
 use cuda_stand_in::StandIn;
 use outboard_plugin_cuda::Cuda;

@@ -4,6 +4,7 @@
 //! row gives two medians, from rounds in which the two sides take turns. It fails if ours is more
 //! than 10% and more than 1 µs above the driver's.
 
+mod memory;
 mod queues;
 
 use std::process::ExitCode;
@@ -41,7 +42,17 @@ struct Bench {
 }
 
 impl Bench {
-    fn compare(&mut self, name: &str, mut ours: impl FnMut(), mut raw: impl FnMut()) {
+    fn compare(&mut self, name: &str, ours: impl FnMut(), raw: impl FnMut()) {
+        self.compare_calls(name, CALLS_PER_ROUND, ours, raw);
+    }
+
+    fn compare_calls(
+        &mut self,
+        name: &str,
+        calls: u32,
+        mut ours: impl FnMut(),
+        mut raw: impl FnMut(),
+    ) {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (side, times) in [&mut ours as &mut dyn FnMut(), &mut raw]
@@ -49,8 +60,8 @@ impl Bench {
                 .zip(&mut times)
             {
                 let start = Instant::now();
-                (0..CALLS_PER_ROUND).for_each(|_| side());
-                times.push(start.elapsed() / CALLS_PER_ROUND);
+                (0..calls).for_each(|_| side());
+                times.push(start.elapsed() / calls);
             }
         }
         let [ours, raw] = times.map(|mut times| {
@@ -81,5 +92,6 @@ fn main() -> outboard::Result<ExitCode> {
         is_within_budget: true,
     };
     queues::run(&mut bench)?;
+    memory::run(&mut bench)?;
     Ok(u8::from(!bench.is_within_budget).into())
 }

@@ -1,6 +1,12 @@
 //! The geometry of a copy between two boxes of bytes.
 
+use parking_lot::Mutex;
 use plugin_api::{Address, Extent, Pitched};
+
+use super::crew;
+
+/// The least packing for which another thread is worth waking.
+const THREAD_SHARE_BYTES: usize = 256 << 10;
 
 /// The two ends of a rectangular copy. No pitch is less than what it steps over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,12 +138,24 @@ impl Boxes {
         ]
     }
 
+    /// Copies with as many threads as the size is worth.
+    ///
     /// # Safety
     /// Both boxes are host memory, and share no byte.
     pub(super) unsafe fn copy_on_host(self) {
+        let threads = (self.bytes() / THREAD_SHARE_BYTES).clamp(1, crew::most_threads());
+        let parts = Mutex::new(self.parts(THREAD_SHARE_BYTES / 2));
+        crew::share(threads - 1, &|| {
+            let claim = || parts.lock().next();
+            // SAFETY: as the caller promises; each part goes to one thread.
+            std::iter::from_fn(claim).for_each(|part| unsafe { part.copy_rows() });
+        });
+    }
+
+    unsafe fn copy_rows(self) {
         // With its width a constant, a row of one element is one move and not a call.
         #[inline(always)]
-        unsafe fn copy_rows(boxes: Boxes, width: usize) {
+        unsafe fn of_width(boxes: Boxes, width: usize) {
             // SAFETY: as the caller promises.
             boxes.rows().for_each(|(to, from)| unsafe {
                 (to as *mut u8).copy_from_nonoverlapping(from as *const u8, width)
@@ -146,9 +164,9 @@ impl Boxes {
         // SAFETY: as the caller promises.
         unsafe {
             match self.extent.width {
-                4 => copy_rows(self, 4),
-                8 => copy_rows(self, 8),
-                width => copy_rows(self, width),
+                4 => of_width(self, 4),
+                8 => of_width(self, 8),
+                width => of_width(self, width),
             }
         }
     }

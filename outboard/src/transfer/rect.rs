@@ -8,7 +8,7 @@ use super::{Boxes, Placement, Stream, was_served};
 use crate::Device;
 
 const AREA_BYTES: usize = 2 << 20;
-/// An upload is packed in parts of this size, each while the one before it is on its way.
+/// An upload is packed in parts of at least this size, each while the one before it is on its way.
 const PART_BYTES: usize = 256 << 10;
 /// Up to this many rows within this span are fetched gaps and all, in one copy that does not block.
 const FEW_ROWS: usize = 256;
@@ -50,11 +50,14 @@ impl Stream {
                 }
                 Way::Packed(area) => {
                     self.settle_downloads()?;
-                    boxes.parts(PART_BYTES).try_for_each(|part| {
-                        let [pack, send] = part.through(area.add(self.make_room(part.bytes())?));
-                        pack.copy_on_host();
-                        self.copy_within(send)
-                    })
+                    boxes
+                        .parts((boxes.bytes() / 4).clamp(PART_BYTES, AREA_BYTES))
+                        .try_for_each(|part| {
+                            let [pack, send] =
+                                part.through(area.add(self.make_room(part.bytes())?));
+                            pack.copy_on_host();
+                            self.copy_within(send)
+                        })
                 }
                 Way::RowByRow => boxes.rows().try_for_each(|(to, from)| {
                     self.upload(

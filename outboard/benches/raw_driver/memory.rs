@@ -1,75 +1,45 @@
-//! Times the memory services, through the Rust API, beside the same work on NVIDIA's driver.
-//!
-//! `services-bench PLUGIN` prints medians in microseconds. The two sides take turns.
-
-mod driver;
+//! The memory services.
 
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::time::Instant;
 
-use driver::{copy_2d, cu};
 use outboard::{
-    Access, Advice, Device, Extent, Launch, Layout, Location, MemoryKind, Plugin, Question, Result,
-    Text,
+    Access, Advice, Device, Extent, Launch, Layout, Location, MemoryKind, Question, Result,
 };
+
+use crate::{Bench, cu};
 
 const MIB: usize = 1 << 20;
 
-fn main() -> Result<()> {
-    let path = std::env::args_os()
-        .nth(1)
-        .expect("usage: services-bench PLUGIN");
-    // SAFETY: the user names the CUDA plugin.
-    let device = unsafe { Plugin::load(path) }?.open_device(0, &Default::default())?;
-    let mut stream = 0_u64;
-    cu!(cuCtxSetCurrent(device.native().1));
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let (device, mut stream) = (bench.device.clone(), 0_u64);
     cu!(cuStreamCreate(&raw mut stream, 1));
-    println!(
-        "{}\n{:52} {:>10} {:>10}",
-        device.info().name.text(),
-        "us",
-        "driver",
-        "outboard"
-    );
-    transfers(&device, stream)?;
-    managed(&device, stream)?;
-    virtual_memory(&device)?;
+    transfers(bench, &device, stream)?;
+    managed(bench, &device, stream)?;
+    virtual_memory(bench, &device)?;
     prefetching(&device)
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
+impl Bench {
+    fn row(
+        &mut self,
+        name: &str,
+        calls: u32,
+        raw: impl FnMut(),
+        mut ours: impl FnMut() -> Result<()>,
+    ) {
+        self.compare_calls(name, calls, || ours().unwrap(), raw);
+    }
 }
 
-fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let start = Instant::now();
-    work().map(|()| start.elapsed().as_secs_f64() * 1e6)
+/// A `CUDA_MEMCPY2D` between unified addresses, each given with its pitch.
+fn copy_2d(to: (u64, usize), from: (u64, usize), width: usize, height: usize) -> Vec<u64> {
+    const UNIFIED: u64 = 4;
+    let side = |(address, pitch): (u64, usize)| [0, 0, UNIFIED, 0, address, 0, pitch as u64];
+    [&side(from)[..], &side(to), &[width as u64, height as u64]].concat()
 }
 
-fn compare(
-    name: &str,
-    rounds: usize,
-    mut raw: impl FnMut(),
-    mut ours: impl FnMut() -> Result<()>,
-) -> Result<()> {
-    let mut raw = || {
-        raw();
-        Ok(())
-    };
-    let pairs = (0..rounds).map(|_| Ok((time(&mut raw)?, time(&mut ours)?)));
-    let (raw, ours) = pairs.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    let (raw, ours) = (median(raw), median(ours));
-    let verdict = if ours <= (raw * 1.1).max(raw + 1.0) {
-        ""
-    } else {
-        "  over 10% and 1 us more"
-    };
-    println!("{name:52} {raw:10.2} {ours:10.2}{verdict}");
-    Ok(())
-}
-
-fn transfers(device: &Device, stream: u64) -> Result<()> {
+fn transfers(bench: &mut Bench, device: &Device, stream: u64) -> Result<()> {
     let (one, other) = (
         device.allocate(MemoryKind::DEVICE, 256 * MIB)?,
         device.allocate(MemoryKind::DEVICE, 64 * MIB)?,
@@ -86,11 +56,11 @@ fn transfers(device: &Device, stream: u64) -> Result<()> {
             ));
             wait();
         };
-        compare(&format!("fill {bytes} bytes"), 201, raw, || {
+        bench.row(&format!("fill {bytes} bytes"), 50, raw, || {
             queue.fill(&one, 0, bytes, &[1, 2, 3, 4]).and(queue.wait())
-        })?;
+        });
     }
-    for (width, height, rounds) in [(64, 64, 201), (8, 100_000, 21), (4096, 4096, 11)] {
+    for (width, height, calls) in [(64, 64, 50), (8, 100_000, 2), (4096, 4096, 1)] {
         let (extent, row_pitch) = (
             Extent {
                 width,
@@ -113,36 +83,36 @@ fn transfers(device: &Device, stream: u64) -> Result<()> {
                 wait();
             }
         };
-        let name = |way| format!("rect {way}, {height} rows of {width} bytes");
-        compare(
+        let name = |way| format!("rect {way}, {height} x {width} B");
+        bench.row(
             &name("on the device"),
-            rounds,
+            calls,
             raw(one.address(), other.address()),
             || {
                 queue
                     .copy_rect(&one, layout, &other, layout, extent)
                     .and(queue.wait())
             },
-        )?;
-        compare(
+        );
+        bench.row(
             &name("to the device"),
-            rounds,
+            calls,
             raw(one.address(), on_host),
             || {
                 queue
                     .write_rect(&one, layout, &host, layout, extent)
                     .and(queue.wait())
             },
-        )?;
-        compare(
+        );
+        bench.row(
             &name("to the host"),
-            rounds,
+            calls,
             raw(on_host, one.address()),
             || queue.read_rect(&one, layout, &mut host, layout, extent),
-        )?;
+        );
     }
 
-    let path = std::env::temp_dir().join(format!("services-bench-{}", std::process::id()));
+    let path = std::env::temp_dir().join(format!("raw-driver-{}", std::process::id()));
     let file = std::fs::File::create_new(&path).expect("a temporary file");
     std::fs::remove_file(path).expect("our own file");
     queue.store_to_file(&other, 0, 64 * MIB, &file, 0)?;
@@ -157,9 +127,9 @@ fn transfers(device: &Device, stream: u64) -> Result<()> {
         ));
         wait();
     };
-    compare("64 MiB from a cached file", 7, raw, || {
+    bench.row("64 MiB from a cached file", 1, raw, || {
         queue.load_from_file(&other, 0, 64 * MIB, &file, 0)
-    })?;
+    });
 
     let (mut range, mut which) = ([0_u64; 2], [11_u32, 12]);
     let mut outputs = [&raw mut range[0], &raw mut range[1]];
@@ -171,13 +141,14 @@ fn transfers(device: &Device, stream: u64) -> Result<()> {
             one.address()
         ))
     };
-    compare("pointer info", 1001, raw, || {
+    bench.row("pointer info", 50, raw, || {
         assert!(device.pointer_info(one.address()).is_some());
         Ok(())
-    })
+    });
+    Ok(())
 }
 
-fn managed(device: &Device, stream: u64) -> Result<()> {
+fn managed(bench: &mut Bench, device: &Device, stream: u64) -> Result<()> {
     let (buffer, mut queue) = (
         device.allocate(MemoryKind::SHARED, 2 * MIB)?,
         device.create_queue()?,
@@ -190,59 +161,61 @@ fn managed(device: &Device, stream: u64) -> Result<()> {
             .into_iter()
             .for_each(|advice| cu!(cuMemAdvise(address, bytes, advice, 0)))
     };
-    compare("advise and unadvise", 501, raw, || {
+    bench.row("advise and unadvise", 50, raw, || {
         buffer
             .advise(0, bytes, Advice::ReadMostly)
             .and(buffer.unadvise(0, bytes, Advice::ReadMostly))
-    })?;
+    });
     let raw = || cu!(cuMemRangeGetAttribute(&raw mut value, 4, 1, address, bytes));
-    compare("query a range", 501, raw, || {
+    bench.row("query a range", 50, raw, || {
         buffer.query(0, bytes, [Question::ReadMostly]).map(drop)
-    })?;
+    });
     let raw = || {
         cu!(cuMemPrefetchAsync(address, bytes, 0, stream));
         cu!(cuMemPrefetchAsync(address, bytes, -1_i64, stream));
         cu!(cuStreamSynchronize(stream));
     };
-    compare("prefetch 2 MiB there and back", 101, raw, || {
+    bench.row("prefetch 2 MiB there and back", 5, raw, || {
         queue.prefetch(&buffer, 0, bytes, device.location())?;
         queue
             .prefetch(&buffer, 0, bytes, Location::CPU)
             .and(queue.wait())
-    })?;
+    });
     let raw = || {
         [4, 1]
             .into_iter()
             .for_each(|scope| cu!(cuStreamAttachMemAsync(stream, address, 0, scope)));
         cu!(cuStreamSynchronize(stream));
     };
-    compare("attach and detach", 201, raw, || {
+    bench.row("attach and detach", 50, raw, || {
         queue
             .attach(&buffer)
             .and(queue.detach(&buffer))
             .and(queue.wait())
-    })
+    });
+    Ok(())
 }
 
-fn virtual_memory(device: &Device) -> Result<()> {
+fn virtual_memory(bench: &mut Bench, device: &Device) -> Result<()> {
     let bytes = device.granularity()?;
-    // A `CUmemAllocationProp` for exportable memory on GPU 0, and a `CUmemAccessDesc` for that GPU.
-    let (kind, grant) = ([1_u32, 1, 1, 0, 0, 0, 0, 0], [1_u32, 0, 3]);
+    // A `CUmemAllocationProp` for memory of GPU 0 that, like ours, can be exported and become a
+    // dma-buf, and a `CUmemAccessDesc` for that GPU.
+    let (kind, grant) = ([1_u32, 1, 1, 0, 0, 0, 0x100, 0], [1_u32, 0, 3]);
     let (mut address, mut handle) = (0_u64, 0_u64);
     let raw = || {
         cu!(cuMemAddressReserve(&raw mut address, bytes, 0, 0, 0));
         cu!(cuMemAddressFree(address, bytes));
     };
-    compare("reserve and free addresses", 201, raw, || {
+    bench.row("reserve and free addresses", 50, raw, || {
         device.reserve(bytes).map(drop)
-    })?;
+    });
     let raw = || {
         cu!(cuMemCreate(&raw mut handle, bytes, kind.as_ptr(), 0));
         cu!(cuMemRelease(handle));
     };
-    compare("create and release physical memory", 101, raw, || {
+    bench.row("create and release physical memory", 5, raw, || {
         device.create_physical(bytes).map(drop)
-    })?;
+    });
 
     let (mut reservation, physical) = (device.reserve(bytes)?, device.create_physical(bytes)?);
     let address = reservation.address();
@@ -252,12 +225,12 @@ fn virtual_memory(device: &Device) -> Result<()> {
         cu!(cuMemSetAccess(address, bytes, grant.as_ptr(), 1));
         cu!(cuMemUnmap(address, bytes));
     };
-    compare("map, grant and unmap", 101, raw, || {
+    bench.row("map, grant and unmap", 5, raw, || {
         reservation.map(0, &physical)?;
         reservation
             .set_access(0, device, Access::READ_WRITE)
             .and(reservation.unmap(0))
-    })?;
+    });
     let raw = || {
         let (mut number, mut imported) = (0_i32, 0_u64);
         cu!(cuMemExportToShareableHandle(&raw mut number, handle, 1, 0));
@@ -270,11 +243,11 @@ fn virtual_memory(device: &Device) -> Result<()> {
         ));
         cu!(cuMemRelease(imported));
     };
-    compare("export, import and release", 101, raw, || {
+    bench.row("export, import and release", 5, raw, || {
         device
             .import_physical(physical.export()?.as_fd(), bytes)
             .map(drop)
-    })?;
+    });
     cu!(cuMemRelease(handle));
     Ok(())
 }
@@ -296,19 +269,19 @@ fn prefetching(device: &Device) -> Result<()> {
                 .and(queue.wait())?;
             // SAFETY: the host reaches shared memory, and nothing is in flight.
             unsafe { (buffer.address() as *mut u8).write_bytes(1, bytes) };
-            time(|| {
-                if prefetches {
-                    queue.prefetch(&buffer, 0, bytes, device.location())?;
-                }
-                // SAFETY: there is one thread for each word of the buffer, which outlives the wait.
-                unsafe { queue.launch(&kernel, &launch) }.and(queue.wait())
-            })
+            let start = Instant::now();
+            if prefetches {
+                queue.prefetch(&buffer, 0, bytes, device.location())?;
+            }
+            // SAFETY: there is one thread for each word of the buffer, which outlives the wait.
+            unsafe { queue.launch(&kernel, &launch) }.and(queue.wait())?;
+            Ok(start.elapsed())
         };
-        let times = (0..5).map(round).collect::<Result<_>>()?;
+        let mut times = (0..5).map(round).collect::<Result<Vec<_>>>()?;
+        times.sort();
         println!(
-            "{:63} {:10.2}",
-            format!("a kernel on 128 MiB of managed memory, {name}"),
-            median(times)
+            "a kernel on 128 MiB of managed memory, {name}: {:.2?}",
+            times[2]
         );
     }
     Ok(())

@@ -1,0 +1,55 @@
+use plugin_api::services::Transfers;
+use plugin_api::{Code, Extent, Memory, MemoryKind, Pitched};
+
+use super::*;
+
+#[test]
+fn a_fill_or_a_box_is_one_call_or_is_left_to_the_runtime() {
+    let driver = StandIn::with_devices(1);
+    let device = open(0);
+    let (mut queue, start) = (
+        device.create_queue().unwrap(),
+        device.allocate(MemoryKind::HOST, 32).unwrap(),
+    );
+    let side = |offset, row_pitch, slice_pitch| Pitched {
+        address: start + offset,
+        row_pitch,
+        slice_pitch,
+    };
+    let extent = Extent {
+        width: 1,
+        height: 2,
+        depth: 2,
+    };
+    driver.take_calls();
+    // SAFETY: every range lies in the allocation, and the stand-in works at once.
+    unsafe {
+        for (offset, bytes, pattern) in [(0, 32, &[9][..]), (0, 4, &[1, 2]), (4, 4, &[3, 4, 5, 6])]
+        {
+            Device::fill(&mut queue, start + offset, bytes, pattern).unwrap();
+        }
+        Device::copy_rect(&mut queue, &side(8, 2, 6), &side(0, 1, 4), &extent).unwrap();
+        let refusals = [
+            Device::fill(&mut queue, start, 8, &[1, 2, 3, 4, 5, 6, 7, 8]),
+            Device::copy_rect(&mut queue, &side(8, 2, 5), &side(0, 1, 4), &extent),
+        ];
+        assert_eq!(
+            refusals.map(|refusal| refusal.unwrap_err().code()),
+            [Code::UNSUPPORTED; 2]
+        );
+        assert_eq!(
+            work(&driver),
+            [
+                "cuMemsetD8Async 32",
+                "cuMemsetD16Async 2",
+                "cuMemsetD32Async 1",
+                "cuMemcpy3DAsync 1x2x2"
+            ]
+        );
+        assert_eq!(
+            *(start as *const [u8; 18]),
+            [1, 2, 1, 2, 3, 4, 5, 6, 1, 9, 2, 9, 9, 9, 3, 9, 4, 9]
+        );
+        device.free(MemoryKind::HOST, start, 32).unwrap();
+    }
+}
