@@ -57,17 +57,21 @@ CHECK(pointer_info_knows_what_was_asked_for) {
 }
 
 CHECK(long_strided_updates_touch_only_their_elements) {
-  enum { N = 3000 };
-  static int values[3 * N];
+  enum { ROWS = 6000, COLUMNS = 4 };
+  static int values[ROWS][COLUMNS];
+  int *flat = values[0];
 #pragma omp target enter data map(to : values)
-  for (int i = 0; i < 3 * N; i++)
-    values[i] = i + 1;
-#pragma omp target update to(values[1 : N : 3])
+  for (int i = 0; i < ROWS * COLUMNS; i++)
+    flat[i] = i + 1;
+#pragma omp target update to(values[0 : 2000 : 3][1 : 2])
   memset(values, 0xff, sizeof values);
-#pragma omp target update from(values[0 : N : 2])
+#pragma omp target update from(values[0 : 3000 : 2][0 : 2])
   int wrong = 0;
-  for (int i = 0; i < 3 * N; i++)
-    wrong += values[i] != (i % 2 || i >= 2 * N ? -1 : i % 3 == 1 ? i + 1 : 0);
+  for (int i = 0; i < ROWS * COLUMNS; i++) {
+    int row = i / COLUMNS, column = i % COLUMNS;
+    int on_device = row % 3 == 0 && column == 1 ? i + 1 : 0;
+    wrong += flat[i] != (row % 2 == 0 && column < 2 ? on_device : -1);
+  }
   EXPECT_EQ(wrong, 0);
 #pragma omp target exit data map(release : values)
 }
