@@ -54,8 +54,8 @@ fn idle_memory_stays_within_the_limit() {
 #[test]
 fn without_a_cache_each_allocation_is_the_drivers_own() {
     let rig = Rig::new(&[(CACHE_LIMIT, 0)]);
-    drop(rig.allocate(13));
-    assert_eq!(rig.calls("cuMem"), ["cuMemAlloc 13", "cuMemFree"]);
+    drop(rig.allocate(48));
+    assert_eq!(rig.calls("cuMem"), ["cuMemAlloc 48", "cuMemFree"]);
 }
 
 #[test]
