@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Elf, Format, Machine, Result, Symbol, SymbolKind, amdgpu, classify};
+use crate::{Elf, Format, Machine, Result, Symbol, SymbolKind, amdgpu, check_size, classify};
 
 const REGION_PREFIX: &str = "__omp_offloading_";
 /// The variables that the compiler and its runtime add.
@@ -55,6 +55,7 @@ pub fn region_of(kernel: &str) -> Option<(&str, u32)> {
 
 /// Reads an ELF or PTX image. Any other format has no contents that can be listed.
 pub fn contents(image: &[u8]) -> Result<Contents> {
+    check_size(image)?;
     let mut contents = match classify(image) {
         Format::Elf(_) => of_elf(&Elf::parse(image)?)?,
         Format::Ptx => of_ptx(&String::from_utf8_lossy(image)),

@@ -72,7 +72,8 @@ fn string_at(bytes: &[u8], offset: u64, limit: usize) -> Option<&std::ffi::CStr>
     std::ffi::CStr::from_bytes_until_nul(rest.get(..=limit).unwrap_or(rest)).ok()
 }
 
-fn check_size(bytes: &[u8]) -> Result<()> {
+/// Refuses an image beyond [`MAX_IMAGE_BYTES`], without reading any of it.
+pub fn check_size(bytes: &[u8]) -> Result<()> {
     match bytes.len() {
         ..=MAX_IMAGE_BYTES => Ok(()),
         bytes => Err(Error::TooLarge(bytes)),

@@ -86,10 +86,13 @@ impl Descriptor {
                 self.image_count
             ));
         }
-        // SAFETY: the descriptor has this many images.
-        (0..self.image_count as usize)
-            .map(|index| unsafe { (*self.images.add(index)).image.get() })
-            .collect()
+        let image = |index| {
+            // SAFETY: the descriptor has this many images.
+            let image = unsafe { (*self.images.add(index)).image.get() }?;
+            device_image::check_size(image).map_err(|error| error.to_string())?;
+            Ok(image)
+        };
+        (0..self.image_count as usize).map(image).collect()
     }
 
     /// # Safety

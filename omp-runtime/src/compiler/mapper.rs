@@ -2,7 +2,11 @@
 
 use std::mem::ManuallyDrop;
 
-use super::{MapType, Name};
+use super::{MapType, Name, stack};
+use crate::boundary::die;
+
+/// Of one clause. Some forty million structs; a mapper that loops is stopped at 5 GiB.
+const MOST_COMPONENTS: usize = 1 << 27;
 
 /// The function that the compiler makes of a `declare mapper` directive.
 pub type Mapper = unsafe extern "C" fn(*mut Components, usize, usize, i64, MapType, Name);
@@ -45,12 +49,15 @@ impl Components {
         (self.end as usize - self.start as usize) / size_of::<Clause>()
     }
 
+    /// Ends the process at a limit, because a mapper cannot be told to stop. Mappers call each
+    /// other directly, so their depth shows only in the stack that they have used.
     #[inline]
     pub fn push(&mut self, clause: Clause) {
+        if let Some(stack_bytes) = stack::exhausted() {
+            self.refuse_depth(stack_bytes);
+        }
         if self.end == self.limit {
-            let mut grown = self.take();
-            grown.reserve(16);
-            self.put(grown);
+            self.grow();
         }
         // SAFETY: there is room before the limit.
         unsafe {
@@ -81,6 +88,28 @@ impl Components {
                 std::slice::from_raw_parts(self.start, self.count())
             }
         }
+    }
+
+    #[cold]
+    fn refuse_depth(&self, stack_bytes: usize) -> ! {
+        die(&format!(
+            "mappers are nested too deeply: after {} components they have reached the limit, which is this thread's stack of {} KiB. Look for a cycle in the data, or raise `ulimit -s` or OMP_STACKSIZE",
+            self.count(),
+            stack_bytes >> 10
+        ))
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let count = self.count();
+        if count >= MOST_COMPONENTS {
+            die(&format!(
+                "a mapper makes too many components of one clause, and the limit is {MOST_COMPONENTS}. Look for a cycle in the data, or map it in parts"
+            ));
+        }
+        let mut grown = self.take();
+        grown.reserve_exact(count.max(16).min(MOST_COMPONENTS - count));
+        self.put(grown);
     }
 
     fn take(&mut self) -> Vec<Clause> {

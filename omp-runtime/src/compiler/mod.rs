@@ -9,6 +9,7 @@ mod expand;
 mod map_type;
 mod mapper;
 mod source;
+mod stack;
 
 pub use arguments::{KernelArguments, MapList};
 pub use entries::{Descriptor, Entry, EntryKind, read_entries};
