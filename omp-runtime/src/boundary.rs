@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::failure::{Failure, Outcome};
+use crate::registry;
 use crate::report::{self, Site};
 
 /// Runs an entry point. After a panic the data environment cannot be trusted, so the process ends.
@@ -27,7 +28,11 @@ thread_local!(static HAS_WAITED: Cell<bool> = const { Cell::new(false) });
 #[cold]
 fn wait_once() {
     HAS_WAITED.set(true);
-    Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
+    // All waits share one table, which a fork can catch locked.
+    if !registry::is_forked() {
+        let _unforkable = registry::Unforkable::new();
+        Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
+    }
 }
 
 /// Runs a routine. A failure is reported, and the program gets `on_failure`.

@@ -152,6 +152,7 @@ impl Device {
 
     #[cold]
     fn start(&'static self) -> Outcome<&'static outboard::Device> {
+        registry::Unforkable::for_good();
         let mut started_here = false;
         let handle = self.handle.get_or_init(|| {
             let opened = self.plugin.open_device(self.index, &options());

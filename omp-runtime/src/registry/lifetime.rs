@@ -1,7 +1,7 @@
 //! Notices when the process exits or forks.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
 use crate::failure::{Failure, Outcome};
 use crate::library::Library;
@@ -9,6 +9,8 @@ use crate::library::Library;
 /// The thread that is running the exit handlers, or 0.
 static EXITING_THREAD: AtomicI32 = AtomicI32::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// How many `Unforkable`s there are.
+static UNFORKABLE: AtomicUsize = AtomicUsize::new(0);
 
 fn this_thread() -> i32 {
     // SAFETY: it has no preconditions.
@@ -23,17 +25,34 @@ pub(crate) fn watch() {
     }
     // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
     unsafe { libc::atexit(exiting) };
-    watch_forks();
 }
 
-/// Call this when a driver or device has started, which the child of a `fork` cannot use.
-pub(super) fn watch_forks() {
-    extern "C" fn forked() {
-        FORKED.store(true, Ordering::Relaxed);
+/// While one exists, the child of a `fork` lacks threads or may find locks taken, so it is refused
+/// all devices.
+pub(crate) struct Unforkable(());
+
+impl Unforkable {
+    pub(crate) fn new() -> Self {
+        extern "C" fn forked() {
+            FORKED.fetch_or(UNFORKABLE.load(Ordering::SeqCst) > 0, Ordering::Relaxed);
+        }
+        static WATCHING: Once = Once::new();
+        // SAFETY: as in `watch`.
+        WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
+        UNFORKABLE.fetch_add(1, Ordering::SeqCst);
+        Self(())
     }
-    static WATCHING: Once = Once::new();
-    // SAFETY: as in `watch`.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
+
+    /// For a driver or device, which stays started.
+    pub(crate) fn for_good() {
+        std::mem::forget(Self::new());
+    }
+}
+
+impl Drop for Unforkable {
+    fn drop(&mut self) {
+        UNFORKABLE.fetch_sub(1, Ordering::SeqCst);
+    }
 }
 
 pub(super) fn is_exiting() -> bool {

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
-pub(crate) use lifetime::{check_not_forked, is_forked, wait_if_exiting, watch};
+pub(crate) use lifetime::{Unforkable, check_not_forked, is_forked, wait_if_exiting, watch};
 pub(crate) use numbering::{MOST_DEVICES, plugins, select_for_construct};
 pub use numbering::{admit_all_devices, device_count, devices, select};
 

@@ -101,7 +101,7 @@ fn admit(matching: Vec<(usize, usize)>) {
         .iter()
         .any(|&device| kind(device) != DeviceKind::CPU)
     {
-        super::lifetime::watch_forks();
+        super::Unforkable::for_good();
     }
     let mut admitted = ADMITTED.lock();
     for device in matching {

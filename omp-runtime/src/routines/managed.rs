@@ -9,6 +9,7 @@ use crate::registry;
 
 /// The program's allocation that holds an address, on whichever device.
 pub fn buffer_at(address: Address) -> Option<(&'static Device, Buffer)> {
+    registry::check_not_forked().ok()?;
     registry::devices().find_map(|device| {
         let allocations = device.allocations.lock();
         let (&start, buffer) = allocations.range(..=address).next_back()?;
