@@ -15,6 +15,7 @@ void *llvm_omp_target_alloc_shared(size_t bytes, int device);
 void llvm_omp_target_free_shared(void *pointer, int device);
 
 // @skip amd: a system without HMM has no advice
+// @skip check: the checked CPU has no advice
 CHECK(advice_and_prefetches_keep_the_contents) {
   enum { N = 4096 };
   int *values = llvm_omp_target_alloc_shared(N * sizeof *values, DEVICE);
@@ -36,6 +37,7 @@ CHECK(advice_and_prefetches_keep_the_contents) {
 // @skip amd: a system without HMM has no advice
 // @stderr outboard_prefetch fit
 // @stderr outboard_advise allocation
+// @skip check: the checked CPU has no advice
 CHECK(bad_ranges_are_refused) {
   char *shared = llvm_omp_target_alloc_shared(100, DEVICE), ordinary = 0;
   EXPECT_EQ(outboard_prefetch(shared + 1, 100, DEVICE), OUTBOARD_FAILED);
