@@ -21,6 +21,9 @@ const CASES: [(&str, u32); 6] = [
 const CALLS: u32 = 4;
 const COMPARED: [&str; 3] = ["total_calls", "packets", "host_waits"];
 const NEVER: [&str; 2] = ["signals_created", "pool_allocations"];
+/// Which tasks block depends, in both runtimes, on how threads are scheduled. Ours do only while 32
+/// of the 64 are pending.
+const MOST_NOWAIT_WAITS: f64 = 0.5;
 
 /// Also prints the table of `docs/amdgpu.md`.
 pub fn compare_with_stock() -> Result<()> {
@@ -52,7 +55,12 @@ pub fn compare_with_stock() -> Result<()> {
             let [ours, stock] = [&ours, &stock].map(|growth| growth(counter) / f64::from(regions));
             let rounded = |count: f64| (count * 10.0).round() / 10.0;
             table += &format!(" {} / {} |", rounded(ours), rounded(stock));
-            if ours > if NEVER.contains(&counter) { 0.0 } else { stock } {
+            let most = match (case, counter) {
+                _ if NEVER.contains(&counter) => 0.0,
+                ("nowait_region", "host_waits") => MOST_NOWAIT_WAITS,
+                _ => stock,
+            };
+            if ours > most {
                 excesses.push(format!("{counter} of {case}"));
             }
         }
