@@ -4,17 +4,13 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::Arguments;
 use toolchain::llvm::Llvm;
-use toolchain::{Compiler, Error, Language, Recipe, Result, Target};
+use toolchain::{Compiler, Language, Recipe, Result, Target};
 
 fn main() {
     let trial = |name, test: fn(&Path) -> Result<()>| {
-        Trial::ignorable_test(name, move || match test(tempfile::tempdir()?.path()) {
-            Ok(()) => Ok(Completion::Completed),
-            Err(Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
-            Err(error) => Err(error.into()),
-        })
+        toolchain::trial(name, move || test(tempfile::tempdir()?.path()))
     };
     let trials = vec![
         trial("cuda_plugin_drives_the_stand_in", cuda_plugin),

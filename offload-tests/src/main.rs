@@ -9,13 +9,13 @@ mod variant;
 
 use build::Binaries;
 use clap::Parser;
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Arguments, Trial};
 use program::{Check, Program};
 use runtime::Runtime;
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use toolchain::{Error, Result};
+use toolchain::{Error, Result, trial};
 use variant::{VARIANTS, Variant};
 
 #[derive(Parser)]
@@ -133,12 +133,4 @@ fn running(
 
 fn skipped(name: String, reason: String) -> Trial {
     trial(name, || Err(Error::Skip(reason)))
-}
-
-fn trial(name: String, body: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match body() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
-        Err(Error::Failed(message)) => Err(message.into()),
-    })
 }

@@ -9,9 +9,11 @@ mod error;
 pub mod llvm;
 mod recipe;
 mod store;
+mod trial;
 mod workspace;
 
 pub use error::{Error, Result, run};
 pub use recipe::{Compiler, Language, Recipe, Target};
 pub use store::cached_folder;
+pub use trial::trial;
 pub use workspace::{dist, target_dir, workspace_root};

@@ -29,11 +29,11 @@ pub fn trials() -> Vec<Trial> {
             move || conforms(&settings),
         ));
     }
-    trials.push(crate::trial("rocr::debian".into(), || {
+    trials.push(crate::trial("rocr::debian", || {
         apt::install(&["libhsa-runtime64-1"])?;
         explains_that_there_is_no_gpu("/usr/lib/x86_64-linux-gnu".into())
     }));
-    trials.push(crate::trial("rocr::conda-forge".into(), || {
+    trials.push(crate::trial("rocr::conda-forge", || {
         explains_that_there_is_no_gpu(conda::rocr()?.join("lib"))
     }));
     trials

@@ -24,7 +24,7 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut trials = Vec::from(TARGETS.map(read));
     trials.push(crate::trial(
-        "images::damage".into(),
+        "images::damage",
         damage_never_lets_an_argument_leave_its_block,
     ));
     trials

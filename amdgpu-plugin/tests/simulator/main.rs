@@ -14,8 +14,8 @@ mod process;
 mod queues;
 mod rig;
 
-use libtest_mimic::{Arguments, Completion, Trial};
-use toolchain::{Error, Result};
+use libtest_mimic::Arguments;
+use toolchain::trial;
 
 use process::{SCENARIO, Scenario};
 
@@ -36,14 +36,6 @@ fn main() {
     trials.extend(injection::trials());
     trials.extend(images::trials());
     trials.extend(commands::trials());
-    trials.push(trial("counts".into(), counts::compare_with_stock));
+    trials.push(trial("counts", counts::compare_with_stock));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
-}
-
-fn trial(name: String, body: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match body() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
-        Err(Error::Failed(message)) => Err(message.into()),
-    })
 }

@@ -38,7 +38,7 @@ impl Scenario {
     pub fn trials(&'static self) -> impl Iterator<Item = Trial> {
         self.settings.iter().map(|settings| {
             let name = format!("{} {settings}", self.name.trim_start_matches("simulator::"));
-            crate::trial(name.trim_end().into(), || self.run(settings).map(drop))
+            crate::trial(name.trim_end(), || self.run(settings).map(drop))
         })
     }
 

@@ -7,7 +7,7 @@ use toolchain::{Result, Target};
 use crate::{assert_has, build, outboard, source, trial};
 
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => { vec![$(trial(stringify!($test).into(), $test)),*] };
+    ($($test:ident),* $(,)?) => { vec![$(trial(stringify!($test), $test)),*] };
 }
 
 pub fn trials() -> Vec<Trial> {

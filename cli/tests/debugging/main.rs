@@ -7,21 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output};
 use std::sync::Mutex;
 
-use libtest_mimic::{Arguments, Completion, Trial};
-use toolchain::{Compiler, Error, Language, Recipe, Result, Target};
+use libtest_mimic::Arguments;
+use toolchain::{Compiler, Language, Recipe, Result, Target, trial};
 
 fn main() -> ExitCode {
     let mut trials = mistakes::trials();
     trials.extend(commands::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
-}
-
-fn trial(name: String, body: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match body() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
-        Err(Error::Failed(message)) => Err(message.into()),
-    })
 }
 
 fn source(file: &str) -> PathBuf {

@@ -27,20 +27,20 @@ const SYMBOLIC: [&str; 7] = [
 
 pub fn trials() -> Vec<Trial> {
     vec![
-        trial("decoder::openmp-O0".into(), || openmp("-O0")),
-        trial("decoder::openmp-O2".into(), || openmp("-O2")),
-        trial("decoder::whole_device_runtime".into(), || {
+        trial("decoder::openmp-O0", || openmp("-O0")),
+        trial("decoder::openmp-O2", || openmp("-O2")),
+        trial("decoder::whole_device_runtime", || {
             whole_library(
                 &Llvm::V19
                     .stock_runtime()?
                     .join("libomptarget-amdgpu-gfx942.bc"),
             )
         }),
-        trial("decoder::whole_math_library".into(), || {
+        trial("decoder::whole_math_library", || {
             whole_library(&toolchain::conda::rocm_device_libs()?.join("ocml.bc"))
         }),
-        trial("decoder::every_opcode".into(), every_opcode),
-        trial("decoder::arbitrary_bytes".into(), arbitrary_bytes),
+        trial("decoder::every_opcode", every_opcode),
+        trial("decoder::arbitrary_bytes", arbitrary_bytes),
     ]
 }
 

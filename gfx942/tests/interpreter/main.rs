@@ -8,19 +8,11 @@ mod gpu;
 mod programs;
 
 use compile::Build;
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::Arguments;
 use toolchain::llvm::Llvm;
+use toolchain::trial;
 
 type Result<T = ()> = toolchain::Result<T>;
-
-/// A test that is skipped, by name, on a machine that cannot have its compiler.
-fn trial(name: String, test: impl FnOnce() -> Result + Send + 'static) -> Trial {
-    Trial::ignorable_test(name, || match test() {
-        Ok(()) => Ok(Completion::Completed),
-        Err(toolchain::Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
-        Err(error) => Err(error.into()),
-    })
-}
 
 fn main() {
     let mut trials = decoder::trials();
@@ -54,12 +46,9 @@ fn main() {
             }
         }
     }
+    trials.push(trial("programs::scans_with_dpp", programs::scans_with_dpp));
     trials.push(trial(
-        "programs::scans_with_dpp".into(),
-        programs::scans_with_dpp,
-    ));
-    trials.push(trial(
-        "arithmetic::flushes_denormals".into(),
+        "arithmetic::flushes_denormals",
         arithmetic::flushes_denormals,
     ));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

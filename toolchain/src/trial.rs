@@ -1,0 +1,13 @@
+//! Tests that need a toolchain.
+
+use crate::{Error, Result};
+use libtest_mimic::{Completion, Trial};
+
+/// A test that is skipped, by name and with the reason, where `body` cannot have its tools.
+pub fn trial(name: impl Into<String>, body: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, || match body() {
+        Ok(()) => Ok(Completion::Completed),
+        Err(Error::Skip(reason)) => Ok(Completion::ignored_with(reason)),
+        Err(Error::Failed(message)) => Err(message.into()),
+    })
+}
