@@ -2,6 +2,7 @@
 //! of them when it fails. The drivers are the CUDA stand-in, which runs no kernel, and the simulator.
 
 mod failures;
+mod ranks;
 mod steady_state;
 
 use std::fs;
