@@ -88,9 +88,40 @@ const SOURCES: &[(&str, &str)] = &[
         "include/outboard_device.h",
     ),
     ("omptarget/include/outboard.h", "include/outboard.h"),
+    ("examples/heat.c", "share/outboard/examples/heat.c"),
+    ("examples/halo.c", "share/outboard/examples/halo.c"),
     ("LICENSE-APACHE", "LICENSE-APACHE"),
     ("LICENSE-MIT", "LICENSE-MIT"),
 ];
+
+/// Files of `xtask/package` that ship with the version filled in, and the folder of each.
+const TEMPLATES: &[(&str, &str)] = &[
+    ("outboard.pc", "lib/pkgconfig"),
+    ("OutboardConfig.cmake", "lib/cmake/Outboard"),
+    ("OutboardConfigVersion.cmake", "lib/cmake/Outboard"),
+];
+
+/// What the command prints about itself, and where that goes.
+const PRINTED: &[(&[&str], &str)] = &[
+    (&["man"], "share/man/man1/outboard.1"),
+    (
+        &["completions", "bash"],
+        "share/bash-completion/completions/outboard",
+    ),
+    (
+        &["completions", "zsh"],
+        "share/zsh/site-functions/_outboard",
+    ),
+    (
+        &["completions", "fish"],
+        "share/fish/vendor_completions.d/outboard.fish",
+    ),
+];
+
+/// Where each executable and shared library is in the tree.
+pub fn binaries() -> impl Iterator<Item = &'static str> {
+    PRODUCTS.iter().map(|product| product.path)
+}
 
 /// Brings `target/dist` up to date and returns it. Programs may be running from it meanwhile.
 pub fn build() -> Result<PathBuf> {
@@ -107,11 +138,8 @@ pub fn build() -> Result<PathBuf> {
         }
     }
     // The adapter, like the runtime, finds plugins in its own folder.
-    for plugin in PRODUCTS
-        .iter()
-        .filter(|product| product.package.ends_with("-plugin"))
-    {
-        let name = Path::new(plugin.path).file_name().unwrap_or_default();
+    for plugin in binaries().filter(|path| path.starts_with("lib/liboutboard_plugin_")) {
+        let name = Path::new(plugin).file_name().unwrap_or_default();
         files::symlink(
             Path::new("..").join(name),
             &dist.join("lib/llvm16").join(name),
@@ -120,8 +148,22 @@ pub fn build() -> Result<PathBuf> {
     for (source, path) in SOURCES {
         files::copy(&root.join(source), &dist.join(path))?;
     }
+    for (name, folder) in TEMPLATES {
+        files::write(&dist.join(folder).join(name), template(name)?)?;
+    }
+    for (arguments, path) in PRINTED {
+        let text = toolchain::run(Command::new(dist.join("bin/outboard")).args(*arguments))?;
+        files::write(&dist.join(path), text)?;
+    }
     flang_runtime(&dist)?;
     Ok(dist)
+}
+
+/// The file `name` of `xtask/package`, with the version filled in.
+pub fn template(name: &str) -> Result<String> {
+    let folder = toolchain::workspace_root().join("xtask/package");
+    let text = std::fs::read_to_string(folder.join(name))?;
+    Ok(text.replace("@VERSION@", env!("CARGO_PKG_VERSION")))
 }
 
 /// Static, and hidden, so that a device image has it within and needs nothing of ours to load.

@@ -12,6 +12,10 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     replace(to, |new| fs::copy(from, new).map(drop))
 }
 
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, |new| fs::write(new, contents))
+}
+
 pub fn symlink(target: impl AsRef<Path>, link: &Path) -> Result<()> {
     replace(link, |new| std::os::unix::fs::symlink(target, new))
 }

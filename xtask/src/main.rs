@@ -7,6 +7,7 @@ mod device;
 mod dist;
 mod files;
 mod pack;
+mod package;
 mod process;
 mod runtimes;
 mod test;
@@ -24,6 +25,8 @@ enum Task {
     Setup,
     /// Build the relocatable tree target/dist
     Dist,
+    /// Make a relocatable tarball and a .deb of that tree
+    Package(package::Options),
     /// Compile an example and run it on the best device present
     Demo,
     /// Run every test
@@ -56,6 +59,7 @@ fn run(task: Task) -> Result<ExitCode> {
             toolchain::apt::install(&["shellcheck"])?;
         }
         Task::Dist => println!("{}", dist::build()?.display()),
+        Task::Package(options) => package::run(&options)?,
         Task::Demo => demo::run()?,
         Task::Test(options) => test::run(&options)?,
         Task::Upstream(options) => upstream::run(&options)?,
