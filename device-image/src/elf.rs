@@ -8,6 +8,10 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, 
 
 use crate::{Error, MAX_NAME_BYTES, Machine, Result, check_size, range, string_at};
 
+/// How many times its own size the names in a file's table may add up to. Names may share their
+/// bytes, so a small file could otherwise list gigabytes of them.
+const MAX_NAME_SHARING: usize = 8;
+
 /// A 64-bit little-endian ELF file whose every segment and section lies within its bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Elf<'a> {
@@ -142,9 +146,12 @@ impl<'a> Elf<'a> {
         let names = index
             .and_then(|index| self.section_at(index))
             .unwrap_or_default();
+        let mut name_at = self.name_reader(names);
         self.sections.iter().map_while(move |section| {
-            let name = string_at(names, section.sh_name(LE).into(), MAX_NAME_BYTES)?;
-            Some((name.to_bytes(), section.sh_size(LE)))
+            Some((
+                name_at(section.sh_name(LE))?.to_bytes(),
+                section.sh_size(LE),
+            ))
         })
     }
 
@@ -208,14 +215,26 @@ impl<'a> Elf<'a> {
         Some((entries, self.section_at(table.sh_link(LE))?))
     }
 
-    /// The table ends at the first entry whose name is unterminated or too long.
+    /// Gives the names at offsets in `names`, but none that is unterminated or too long, alone or
+    /// with those before it.
+    fn name_reader(&self, names: &'a [u8]) -> impl FnMut(u32) -> Option<&'a CStr> + use<'a> {
+        let mut left = self.bytes.len() * MAX_NAME_SHARING;
+        move |offset| {
+            let name = string_at(names, offset.into(), left.min(MAX_NAME_BYTES))?;
+            left -= name.count_bytes();
+            Some(name)
+        }
+    }
+
+    /// The table ends at the first entry whose name cannot be read.
     fn named_symbols(&self, kinds: &[u32]) -> impl Iterator<Item = Symbol<'a>> + use<'a> {
         let table = kinds.iter().find_map(|&kind| self.symbol_table(kind));
         let (entries, names) = table.unwrap_or_default();
         let file = self.bytes.as_ptr().addr();
+        let mut name_at = self.name_reader(names);
         let symbols = entries.iter().map_while(move |entry| {
             Some(Symbol {
-                name: string_at(names, entry.st_name(LE).into(), MAX_NAME_BYTES)?,
+                name: name_at(entry.st_name(LE))?,
                 kind: match entry.st_type() {
                     elf::STT_FUNC => SymbolKind::Function,
                     elf::STT_OBJECT => SymbolKind::Object,

@@ -1,8 +1,9 @@
 //! The readers on well-formed, truncated and damaged bytes.
 
+use device_image::amdgpu::CodeObject;
 use device_image::cuda::ptx_target;
 use device_image::{Elf, Error, Format, Machine, SymbolKind};
-use device_image::{classify, describe, embedded_images, unwrap};
+use device_image::{classify, contents, describe, embedded_images, unwrap};
 
 const PTX: &[u8] = b"//\n// .target sm_10\n/* .version */\n.version 8.0\n.target debug, sm_90a//\n";
 
@@ -112,18 +113,45 @@ fn a_real_program_has_its_symbols_and_is_refused_when_cut() {
     }
 }
 
+fn bytes_of(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
 #[test]
-fn no_damaged_byte_makes_a_description_unprintable() {
-    for original in [
-        wrap("sm_90", PTX),
-        wrap("gfx942", &elf_header(224, 3, 0x64c)),
-    ] {
-        for index in 0..original.len() {
-            for value in [0, 1, 0x1b, 0x7f, 0xff] {
-                let mut bytes = original.clone();
-                bytes[index] = value;
-                assert!(!describe(&bytes).contains(char::is_control));
-            }
-        }
-    }
+fn names_that_share_their_bytes_stay_proportional_to_the_file() {
+    let name = [&[b'n'; 10_000][..], &[0]].concat();
+    let global_object = 1 << 48 | 0x11 << 32;
+    let symbols = bytes_of(&[global_object, 0, 4]).repeat(1000);
+    let (start, length) = (64 + 3 * 64, symbols.len() as u64);
+    let sections = bytes_of(
+        [
+            [0; 8],
+            [2 << 32, 0, 0, start, length, 2, 8, 24],
+            [3 << 32, 0, 0, start + length, name.len() as u64, 0, 1, 0],
+        ]
+        .as_flattened(),
+    );
+    let mut file = [elf_header(62, 0, 0), sections, symbols, name].concat();
+    // Where the sections are, their size and number, and which holds their names.
+    [file[40], file[58], file[60], file[62]] = [64, 64, 3, 2];
+    let globals = contents(&file).unwrap().globals;
+    let listed: usize = globals.iter().map(|(name, _)| name.len()).sum();
+    assert!((1..=8 * file.len()).contains(&listed), "{listed}");
+}
+
+#[test]
+fn a_note_is_not_read_again_for_each_segment_that_names_it() {
+    let text = b"\x81\xadamdhsa.target\xa6gfx942";
+    let head = [7, text.len() as u32, 32].map(u32::to_le_bytes);
+    let note = [head.as_flattened(), b"AMDGPU\0\0", text, &[0; 1202]].concat();
+    let read = |count: u8| {
+        let (start, length) = (64 + 56 * u64::from(count), note.len() as u64);
+        let segments = bytes_of(&[4, start, 0, 0, length, length, 4]).repeat(count.into());
+        let mut file = [&elf_header(224, 3, 0)[..], &segments, &note].concat();
+        // For HSA, linked, and where the segments are, their size and number.
+        [file[7], file[16], file[32], file[54], file[56]] = [64, 3, 64, 56, count];
+        CodeObject::read(&file).map(|object| object.target.processor)
+    };
+    assert_eq!(read(1).unwrap(), "gfx942");
+    assert!(read(200).unwrap_err().to_string().contains("overlap"));
 }

@@ -3,10 +3,11 @@
 mod fatbin;
 mod ptx;
 
+use std::collections::HashSet;
 use std::ffi::CString;
 
 use device_image::cuda::{Sm, cubin_target, ptx_target};
-use device_image::{Elf, Format, Machine, classify, describe};
+use device_image::{Elf, Format, Machine, check_size, classify, describe};
 use plugin_api::{Code, Error, Result};
 
 use crate::startup::Phase;
@@ -77,6 +78,7 @@ impl Target {
 
 impl<'a> Image<'a> {
     pub fn read(bytes: &'a [u8], target: Target) -> Result<Self> {
+        check_size(bytes).map_err(invalid)?;
         let (image, form, built_for) = match classify(bytes) {
             Format::Elf(Machine::Cuda) => {
                 let elf = Elf::parse(bytes).map_err(invalid)?;
@@ -105,16 +107,11 @@ impl<'a> Image<'a> {
     }
 
     pub fn symbols(&self) -> Option<Symbols> {
-        let mut symbols = Symbols::default();
-        let note = |name: &[u8]| {
+        let (mut symbols, mut seen) = (Symbols::default(), HashSet::new());
+        let note = |name: &'a [u8]| {
             symbols.prints |= name == b"vprintf";
             let phases = [Phase::CONSTRUCTORS, Phase::DESTRUCTORS];
-            if phases.iter().any(|phase| name.starts_with(phase.prefix))
-                && !symbols
-                    .array_entries
-                    .iter()
-                    .any(|known| known.as_bytes() == name)
-            {
+            if phases.iter().any(|phase| name.starts_with(phase.prefix)) && seen.insert(name) {
                 symbols.array_entries.extend(CString::new(name));
             }
         };

@@ -136,9 +136,17 @@ struct ArgumentEntry {
 
 /// A link without LTO leaves one note for each object file.
 pub(super) fn read(file: &Elf<'_>) -> Result<Metadata> {
-    let mut metadata = None::<Metadata>;
+    let (mut metadata, mut noted_bytes) = (None::<Metadata>, 0);
     for segment in file.segments() {
-        for note in segment.notes(LE, file.bytes())?.into_iter().flatten() {
+        let Some(notes) = segment.notes(LE, file.bytes())? else {
+            continue;
+        };
+        // Otherwise each of thousands of segments could have the whole file read again.
+        noted_bytes += segment.p_filesz(LE);
+        if noted_bytes > file.bytes().len() as u64 {
+            return Err(Error::Damaged("its notes overlap".into()));
+        }
+        for note in notes {
             let note = note?;
             if note.name() != b"AMDGPU" || note.n_type(LE) != NT_AMDGPU_METADATA {
                 continue;
