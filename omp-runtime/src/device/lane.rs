@@ -1,12 +1,11 @@
 //! What one construct works with: a queue, a plan and scratch space, all reused.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
 
 use outboard::internal::{Boxes, Lease, Stream};
 use outboard::{Services, Support};
 
+use super::progress::Progress;
 use super::{Device, Environment};
 use crate::events::{Activity, Direction, Event, Scope, is_watched, wants_timings};
 use crate::failure::Outcome;
@@ -23,15 +22,6 @@ pub(crate) struct Lane {
     progress: Arc<Progress>,
     /// Other lanes' uploads that are still in flight, and that this construct depends on.
     dependencies: Vec<(Arc<Progress>, u64)>,
-}
-
-/// Lets other threads wait for a lane's uploads, without waiting for the kernel behind them.
-pub(super) struct Progress {
-    event: outboard::Event,
-    /// The event stands for the uploads of this serial, or of a later one.
-    recorded: AtomicU64,
-    /// The uploads up to this serial are complete.
-    landed: AtomicU64,
 }
 
 impl Device {
@@ -66,11 +56,7 @@ impl Device {
         if wants_timings() && handle.support(Services::TIMESTAMPS) != Support::Absent {
             stream.set_timing(true)?;
         }
-        let progress = Arc::new(Progress {
-            event: handle.create_event()?,
-            recorded: 0.into(),
-            landed: 0.into(),
-        });
+        let progress = Arc::new(Progress::new(handle.create_event()?));
         let all = &mut self.environment.lock().progress;
         all.push(progress.clone());
         let lane = all.len() as u32 - 1;
@@ -94,7 +80,7 @@ impl Lane {
     pub(super) fn collect_dependencies(&mut self, environment: &Environment) -> bool {
         while let Some(ticket) = self.plan.awaited.pop() {
             let progress = &environment.progress[ticket.lane as usize];
-            if progress.landed.load(Ordering::Acquire) < ticket.serial {
+            if !progress.has_landed(ticket.serial) {
                 self.dependencies.push((progress.clone(), ticket.serial));
             }
         }
@@ -117,9 +103,7 @@ impl Lane {
     /// Lets others wait for the uploads that have been queued, while more work follows them.
     pub(super) fn publish_uploads(&mut self) -> Outcome {
         self.stream.record(&self.progress.event)?;
-        self.progress
-            .recorded
-            .store(self.ticket.serial, Ordering::Release);
+        self.progress.mark_recorded(self.ticket.serial);
         Ok(())
     }
 
@@ -147,9 +131,7 @@ impl Lane {
     /// Says that the uploads are complete.
     #[inline]
     pub(super) fn mark_landed(&self) {
-        self.progress
-            .landed
-            .store(self.ticket.serial, Ordering::Release);
+        self.progress.mark_landed(self.ticket.serial);
     }
 
     /// Queues the plan's uploads.
@@ -266,24 +248,4 @@ pub(super) fn upload(stream: &mut Stream, uploads: &Copies, transfer: &Transfer)
         }
     });
     Ok(queued?)
-}
-
-impl Progress {
-    #[cold]
-    fn wait_for(&self, serial: u64) -> Outcome {
-        const PATIENCE: Duration = Duration::from_micros(200);
-        let start = Instant::now();
-        while self.landed.load(Ordering::Acquire) < serial {
-            if self.recorded.load(Ordering::Acquire) >= serial {
-                return Ok(self.event.wait()?);
-            }
-            // The owner is still queueing, which takes long only for a large copy.
-            if start.elapsed() < PATIENCE {
-                std::thread::yield_now()
-            } else {
-                std::thread::sleep(PATIENCE)
-            }
-        }
-        Ok(())
-    }
 }

@@ -5,6 +5,7 @@ mod geometry;
 mod kernel;
 mod lane;
 mod program;
+mod progress;
 mod region;
 mod support;
 
@@ -60,7 +61,7 @@ pub struct Device {
 pub(crate) struct Environment {
     pub(crate) table: Table,
     /// How far each lane's uploads have come, by lane number.
-    progress: Vec<Arc<lane::Progress>>,
+    progress: Vec<Arc<progress::Progress>>,
     /// Uploads that `target enter data` has left unfinished, to blocks whose address only the
     /// runtime knows. Any other use of the environment waits for them first.
     backlog: Option<Stream>,

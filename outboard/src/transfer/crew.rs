@@ -4,11 +4,11 @@
 //! have joined to leave. So a slow wake-up, a failed spawn or a busy crew costs speed and no more.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// More threads than this do not fill a PCIe 5 link any further.
@@ -26,22 +26,22 @@ struct Offer {
     panicked: bool,
 }
 
+#[derive(Default)]
 struct Board {
     offers: Vec<Offer>,
     last_id: u64,
     helpers: usize,
 }
 
-static BOARD: Mutex<Board> = Mutex::new(Board {
-    offers: Vec::new(),
-    last_id: 0,
-    helpers: 0,
-});
-static OFFERED: Condvar = Condvar::new();
-static LEFT: Condvar = Condvar::new();
-/// Changes with each offer and each departure, so that waiters can spin without the lock.
-static OFFERS_MADE: AtomicUsize = AtomicUsize::new(0);
-static DEPARTURES: AtomicUsize = AtomicUsize::new(0);
+#[derive(Default)]
+pub(super) struct Crew {
+    board: Mutex<Board>,
+    offered: Condvar,
+    left: Condvar,
+    /// These change with each offer and each departure, so that waiters can spin without the lock.
+    offers_made: AtomicUsize,
+    departures: AtomicUsize,
+}
 
 fn affinity() -> Option<&'static CpuSet> {
     static MASK: OnceLock<Option<CpuSet>> = OnceLock::new();
@@ -66,99 +66,105 @@ pub(super) fn share(helpers: usize, task: &(dyn Fn() + Sync)) {
     if helpers == 0 {
         return task();
     }
-    // SAFETY: only the lifetime changes. Helpers use the task while they count as working, and
-    // this function neither returns nor unwinds before that count is zero for good.
-    let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
-    let id = post(task, helpers);
-    let outcome = catch_unwind(AssertUnwindSafe(task));
-    let helper_panicked = withdraw(id);
-    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    assert!(
-        !helper_panicked,
-        "a thread that helped with a copy panicked"
-    );
+    static CREW: LazyLock<Crew> = LazyLock::new(Crew::default);
+    CREW.share(helpers, task);
 }
 
-fn post(task: Task, vacancies: usize) -> u64 {
-    let mut board = BOARD.lock();
-    board.last_id += 1;
-    let id = board.last_id;
-    board.offers.push(Offer {
-        id,
-        task,
-        vacancies,
-        working: 0,
-        panicked: false,
-    });
-    let missing = vacancies.saturating_sub(board.helpers);
-    board.helpers += missing;
-    drop(board);
-    OFFERS_MADE.fetch_add(1, Relaxed);
-    // Each helper that joins wakes the next, which keeps the system calls off this thread.
-    OFFERED.notify_one();
-    for _ in 0..missing {
-        if let Err(error) = std::thread::Builder::new()
-            .name("outboard-copy".into())
-            .spawn(help)
-        {
-            log::warn!("copying with fewer threads: {error}");
-        }
+impl Crew {
+    pub(super) fn share(&'static self, helpers: usize, task: &(dyn Fn() + Sync)) {
+        // SAFETY: only the lifetime changes. Helpers use the task while they count as working, and
+        // this function neither returns nor unwinds before that count is zero for good.
+        let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
+        let id = self.post(task, helpers);
+        let outcome = catch_unwind(AssertUnwindSafe(task));
+        let helper_panicked = self.withdraw(id);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        assert!(
+            !helper_panicked,
+            "a thread that helped with a copy panicked"
+        );
     }
-    id
-}
 
-/// Closes an offer and waits for its helpers. Tells whether one of them panicked.
-fn withdraw(id: u64) -> bool {
-    let mut board = BOARD.lock();
-    loop {
-        let index = board.position(id);
-        board.offers[index].vacancies = 0;
-        if board.offers[index].working == 0 {
-            return board.offers.swap_remove(index).panicked;
-        }
-        let seen = DEPARTURES.load(Relaxed);
-        if !parking_lot::MutexGuard::unlocked(&mut board, || linger(&DEPARTURES, seen))
-            && DEPARTURES.load(Relaxed) == seen
-        {
-            LEFT.wait(&mut board);
-        }
-    }
-}
-
-fn help() {
-    if let Some(mask) = affinity()
-        && let Err(error) = sched_setaffinity(None, mask)
-    {
-        log::debug!("a copy thread keeps its creator's CPU mask: {error}");
-    }
-    let mut board = BOARD.lock();
-    loop {
-        let Some(offer) = board.offers.iter_mut().find(|offer| offer.vacancies > 0) else {
-            let seen = OFFERS_MADE.load(Relaxed);
-            let offered =
-                parking_lot::MutexGuard::unlocked(&mut board, || linger(&OFFERS_MADE, seen));
-            if !offered && board.offers.iter().all(|offer| offer.vacancies == 0) {
-                OFFERED.wait(&mut board);
-            }
-            continue;
-        };
-        offer.vacancies -= 1;
-        offer.working += 1;
-        let (id, task, vacancies) = (offer.id, offer.task, offer.vacancies);
-        let outcome = parking_lot::MutexGuard::unlocked(&mut board, || {
-            for _ in 0..vacancies.min(2) {
-                OFFERED.notify_one();
-            }
-            catch_unwind(AssertUnwindSafe(task))
+    fn post(&'static self, task: Task, vacancies: usize) -> u64 {
+        let mut board = self.board.lock();
+        board.last_id += 1;
+        let id = board.last_id;
+        board.offers.push(Offer {
+            id,
+            task,
+            vacancies,
+            working: 0,
+            panicked: false,
         });
-        let index = board.position(id);
-        let offer = &mut board.offers[index];
-        // A task returns when no work is left, so nobody else need join.
-        offer.vacancies = 0;
-        offer.working -= 1;
-        offer.panicked |= outcome.is_err();
-        DEPARTURES.fetch_add(1, Relaxed);
-        LEFT.notify_all();
+        let missing = vacancies.saturating_sub(board.helpers);
+        board.helpers += missing;
+        drop(board);
+        self.offers_made.fetch_add(1, Relaxed);
+        // Each helper that joins wakes the next, which keeps the system calls off this thread.
+        self.offered.notify_one();
+        for _ in 0..missing {
+            if let Err(error) = std::thread::Builder::new()
+                .name("outboard-copy".into())
+                .spawn(|| self.help())
+            {
+                log::warn!("copying with fewer threads: {error}");
+            }
+        }
+        id
+    }
+
+    /// Closes an offer and waits for its helpers. Tells whether one of them panicked.
+    fn withdraw(&self, id: u64) -> bool {
+        let mut board = self.board.lock();
+        loop {
+            let index = board.position(id);
+            board.offers[index].vacancies = 0;
+            if board.offers[index].working == 0 {
+                return board.offers.swap_remove(index).panicked;
+            }
+            let seen = self.departures.load(Relaxed);
+            if !MutexGuard::unlocked(&mut board, || linger(&self.departures, seen))
+                && self.departures.load(Relaxed) == seen
+            {
+                self.left.wait(&mut board);
+            }
+        }
+    }
+
+    fn help(&self) {
+        if let Some(mask) = affinity()
+            && let Err(error) = sched_setaffinity(None, mask)
+        {
+            log::debug!("a copy thread keeps its creator's CPU mask: {error}");
+        }
+        let mut board = self.board.lock();
+        loop {
+            let Some(offer) = board.offers.iter_mut().find(|offer| offer.vacancies > 0) else {
+                let seen = self.offers_made.load(Relaxed);
+                let offered = MutexGuard::unlocked(&mut board, || linger(&self.offers_made, seen));
+                if !offered && board.offers.iter().all(|offer| offer.vacancies == 0) {
+                    self.offered.wait(&mut board);
+                }
+                continue;
+            };
+            offer.vacancies -= 1;
+            offer.working += 1;
+            let (id, task, vacancies) = (offer.id, offer.task, offer.vacancies);
+            let outcome = MutexGuard::unlocked(&mut board, || {
+                for _ in 0..vacancies.min(2) {
+                    self.offered.notify_one();
+                }
+                catch_unwind(AssertUnwindSafe(task))
+            });
+            let index = board.position(id);
+            let offer = &mut board.offers[index];
+            // A task returns when no work is left, so nobody else need join.
+            offer.vacancies = 0;
+            offer.working -= 1;
+            offer.panicked |= outcome.is_err();
+            self.departures.fetch_add(1, Relaxed);
+            self.left.notify_all();
+        }
     }
 }
 
@@ -181,24 +187,4 @@ impl Board {
             .position(|offer| offer.id == id)
             .expect("an offer that has not been withdrawn")
     }
-}
-
-#[test]
-fn every_piece_is_done_once_before_share_returns() {
-    std::thread::scope(|callers| {
-        for _ in 0..3 {
-            callers.spawn(|| {
-                for _ in 0..200 {
-                    let (next, pieces) = (AtomicUsize::new(0), [const { AtomicUsize::new(0) }; 16]);
-                    share(3, &|| {
-                        while let Some(piece) = pieces.get(next.fetch_add(1, Relaxed)) {
-                            std::thread::yield_now();
-                            piece.fetch_add(1, Relaxed);
-                        }
-                    });
-                    assert!(pieces.iter().all(|piece| piece.load(Relaxed) == 1));
-                }
-            });
-        }
-    });
 }

@@ -8,6 +8,8 @@
 mod boxes;
 mod bulk;
 mod crew;
+#[cfg(test)]
+mod crew_test;
 mod fill;
 mod outside;
 mod reads;
