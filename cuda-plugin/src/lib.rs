@@ -7,7 +7,8 @@ mod context;
 mod device;
 mod driver;
 mod event;
-mod image;
+#[doc(hidden)]
+pub mod image;
 mod in_flight;
 mod memory;
 mod module;

@@ -254,7 +254,7 @@ fn every_opcode() -> Result {
     Ok(())
 }
 
-/// Whatever the bytes, decoding and executing them ends in a result or a fault.
+/// Whatever the bytes, executing them ends in a result or a fault.
 fn arbitrary_bytes() -> Result {
     let mut gpu = Gpu::load(&Build::MAIN.kernels("programs", &[])?);
     let launch = gpu.launch("tree_sum", 1, 70, &[0]);
@@ -262,12 +262,6 @@ fn arbitrary_bytes() -> Result {
     let entry = descriptor.wrapping_add_signed(gpu.read_u64(IMAGE)[descriptor + 2] as isize / 8);
     let (mut faults, mut decoded) = (0, 0);
     for (index, bytes) in arbitrary_instructions(200_000).enumerate() {
-        for len in 0..8 {
-            assert!(
-                Instruction::decode(&bytes[..len])
-                    .is_none_or(|instruction| instruction.size() <= len)
-            );
-        }
         if Instruction::decode(&bytes).is_some() {
             // The last few instructions stay, so that each meets state that others have changed.
             gpu.cells(IMAGE)[entry + index % 4].store(

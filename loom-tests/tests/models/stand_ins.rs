@@ -1,0 +1,145 @@
+//! What the included files take from their own crates, and from `outboard` and `plugin_support`.
+
+use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use plugin_api::Result;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap()
+}
+
+/// Further polls would show loom nothing new.
+pub fn spin_then_block<E>(
+    _patience: Duration,
+    mut done: impl FnMut() -> Result<bool, E>,
+    block: impl FnOnce() -> Result<(), E>,
+) -> Result<(), E> {
+    if done()? { Ok(()) } else { block() }
+}
+
+pub fn now_ns() -> u64 {
+    0
+}
+
+pub struct Backoff;
+
+impl Backoff {
+    pub fn start() -> Self {
+        Self
+    }
+
+    pub fn pause(&mut self) {
+        std::thread::yield_now();
+    }
+}
+
+/// The work of a device that is yet to finish: 1 while it runs, and then 0. As with a driver's
+/// event, waiting for one that has not been armed returns at once and orders nothing.
+#[derive(Default)]
+pub struct Event(AtomicU64);
+
+impl Event {
+    pub fn arm(&self) {
+        self.0.store(1, Relaxed);
+    }
+
+    pub fn complete(&self) {
+        self.0.store(0, Release);
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        while self.0.load(Acquire) != 0 {
+            std::thread::yield_now();
+        }
+        Ok(())
+    }
+}
+
+pub mod failure {
+    pub type Outcome = Result<(), Box<plugin_api::Error>>;
+}
+
+pub mod driver {
+    use super::*;
+
+    #[derive(Default)]
+    pub struct Signal(pub Event);
+
+    impl Signal {
+        pub fn value(&self) -> u64 {
+            self.0.0.load(Acquire)
+        }
+
+        pub fn wait(&self, _patience: Duration) -> u64 {
+            self.0.wait().map_or(1, |()| 0)
+        }
+    }
+}
+
+pub mod context {
+    pub struct Context;
+
+    impl Context {
+        pub fn healthy(&self) -> plugin_api::Result<()> {
+            Ok(())
+        }
+
+        pub fn look_for_failed_copies(&self) {}
+    }
+}
+
+pub mod memory {
+    pub struct Block;
+    pub struct Lock;
+}
+
+pub mod kernel {
+    pub type Argument = u64;
+    pub struct Kernel;
+
+    impl Kernel {
+        pub unsafe fn call(&self, _: &[Argument]) {}
+    }
+}
+
+pub mod services {
+    pub mod timestamps {
+        pub type Stamp = std::sync::Arc<std::sync::atomic::AtomicU64>;
+    }
+}
+
+pub mod thread {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+    pub struct Stack;
+    pub struct Thread(loom::thread::JoinHandle<()>);
+    pub struct Generation;
+
+    impl Thread {
+        pub fn spawn(_: Stack, body: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
+            Ok(Self(std::thread::spawn(body)))
+        }
+
+        pub fn join(self) {
+            self.0.join().unwrap();
+        }
+
+        pub fn detach(self) {}
+    }
+
+    pub fn current_id() -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(loom::thread::current().id())
+    }
+
+    impl Generation {
+        pub fn current() -> Self {
+            Self
+        }
+
+        pub fn is_current(&self) -> bool {
+            true
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! A construct that waits for another lane's uploads.
+
+use std::model;
+use std::sync::Arc;
+use std::thread::spawn;
+
+use crate::progress::Progress;
+use crate::{Event, Plain};
+
+fn waiter_sees_the_upload(upload: fn(&Progress, &Plain)) {
+    model(3, move || {
+        let (progress, data) = (Arc::new(Progress::new(Event::default())), Plain::default());
+        let (awaited, uploaded) = (progress.clone(), data.clone());
+        let waiter = spawn(move || {
+            awaited.wait_for(1).unwrap();
+            assert_eq!(uploaded.get(), 1);
+        });
+        upload(&progress, &data);
+        waiter.join().unwrap();
+    });
+}
+
+#[test]
+fn that_have_landed() {
+    waiter_sees_the_upload(|progress, data| {
+        data.increment();
+        progress.mark_landed(1);
+    });
+}
+
+/// The lane is not marked as landed before its kernel ends, which may need the waiter.
+#[test]
+fn that_are_in_flight() {
+    waiter_sees_the_upload(|progress, data| {
+        progress.event.arm();
+        progress.mark_recorded(1);
+        data.increment();
+        progress.event.complete();
+    });
+}
