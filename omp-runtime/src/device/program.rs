@@ -98,16 +98,21 @@ impl Device {
         program.clone()
     }
 
-    fn load_image(&'static self, library: &Library) -> Outcome<Program> {
-        let runs = |image: &&[u8]| {
-            self.plugin.recognizes_image(image)
-                && self.plugin.check_image(self.index, image).is_ok()
-        };
-        let image =
-            library.images.iter().copied().find(runs).ok_or_else(|| {
-                Failure::other(report::no_image(library, self.plugin, self.index))
-            })?;
+    /// The first of a library's images that this device accepts.
+    fn choose_image(&self, library: &Library) -> Outcome<&'static [u8]> {
+        let mut refused = Vec::new();
+        for &image in &library.images {
+            let is_known = self.plugin.recognizes_image(image);
+            match is_known.then(|| self.plugin.check_image(self.index, image)) {
+                Some(Ok(())) => return Ok(image),
+                verdict => refused.push((image, verdict.and_then(Result::err))),
+            }
+        }
+        Err(Failure::other(report::no_image(&refused)))
+    }
 
+    fn load_image(&'static self, library: &Library) -> Outcome<Program> {
+        let image = self.choose_image(library)?;
         let (mut variables, mut support) = (Vec::new(), Ok(Vec::new()));
         let prepare = |module: &Module| {
             support = self.find_variables(library, module).and_then(|found| {

@@ -1,11 +1,10 @@
 //! Says why a program and the machine's devices do not fit.
 
 use device_image::Format;
-use outboard::{Plugin, Text};
+use outboard::{Error, Plugin, Text};
 
 use super::notice;
 use crate::device::Device;
-use crate::library::Library;
 use crate::registry;
 
 /// Tells, in one line, that regions will run on the host.
@@ -78,15 +77,13 @@ fn refusal(plugin: &Plugin, images: &[&[u8]]) -> String {
     verdicts.join("; ")
 }
 
-/// Why one device can run none of a library's images.
-pub(crate) fn no_image(library: &Library, plugin: &Plugin, index: usize) -> String {
-    let describe = |image: &&[u8]| match plugin.check_image(index, image) {
-        Err(error) if plugin.recognizes_image(image) => {
-            format!("{} ({error})", device_image::describe(image))
-        }
-        _ => device_image::describe(image).to_string(),
+/// Why one device can run none of a library's images, given its objection to each that it knows.
+pub(crate) fn no_image(refused: &[(&[u8], Option<Error>)]) -> String {
+    let describe = |(image, objection): &(&[u8], Option<Error>)| match objection {
+        Some(error) => format!("{} ({error})", device_image::describe(image)),
+        None => device_image::describe(image),
     };
-    let images: Vec<_> = library.images.iter().map(describe).collect();
+    let images: Vec<_> = refused.iter().map(describe).collect();
     format!(
         "its code has no image for this device, only for {}: build it for this device too",
         images.join(" and ")
