@@ -1,10 +1,11 @@
-//! Each call to a driver fails in turn. The program ends right, or it stops and names the cause.
+//! Each call to a plugin or a driver fails in turn. The program ends right, or stops and says why.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 
 use toolchain::Target;
 
-use crate::Program;
+use crate::{Program, source};
 
 const SIGABRT: i32 = 6;
 /// The program's status when a routine has returned an error.
@@ -29,6 +30,42 @@ fn fail_each(program: &Program, calls: usize, variable: &str, causes: &[&str]) {
     assert!(problems.is_empty(), "{}", problems.join("\n"));
     println!("{explained} of {calls} failures stopped the program");
     assert!(explained > calls / 2);
+}
+
+#[test]
+fn in_the_plugin_table() {
+    const PLUGIN: &str = "./liboutboard_plugin_failing.so";
+    let Some(mut program) = Program::build("failing", Target::Cpu) else {
+        return;
+    };
+    let dist = toolchain::dist().unwrap();
+    let base = dist.join("lib/liboutboard_plugin_host.so");
+    toolchain::run(
+        Command::new("cc")
+            .args([
+                "-shared",
+                "-fPIC",
+                "-o",
+                PLUGIN,
+                &format!("-DBASE={base:?}"),
+                "-I",
+            ])
+            .args([dist.join("include"), source("failing_plugin")])
+            .current_dir(&program.folder),
+    )
+    .unwrap();
+    program.choice = ["--plugin", PLUGIN];
+    let (clean, log) = program.run(&[], &[]);
+    assert!(
+        clean.status.success() && clean.stderr.is_empty(),
+        "{clean:?}"
+    );
+    fail_each(
+        &program,
+        log.lines().count(),
+        "FAIL",
+        &["an injected failure"],
+    );
 }
 
 #[test]

@@ -13,6 +13,10 @@ use std::sync::Mutex;
 use tempfile::TempDir;
 use toolchain::{Compiler, Error, Language, Recipe, Target};
 
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/driver/programs/{name}.c"))
+}
+
 /// A program of `programs/`, and a folder with the stand-in and its log.
 struct Program {
     executable: PathBuf,
@@ -39,10 +43,8 @@ impl Program {
             Target::Gfx942 => ("amdgpu", ["--simulate", "gfx942"]),
             _ => ("cuda", ["--plugin", "cuda"]),
         };
-        let source =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/driver/programs/{name}.c"));
         let executable = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{plugin}"));
-        recipe.build(&[source], &[], &executable).unwrap();
+        recipe.build(&[source(name)], &[], &executable).unwrap();
         let folder = tempfile::tempdir().unwrap();
         cuda_stand_in::install(folder.path()).unwrap();
         Some(Self {
@@ -67,6 +69,8 @@ impl Program {
             .current_dir(&self.folder)
             .env("LD_LIBRARY_PATH", self.folder.path())
             .env("OMP_TARGET_OFFLOAD", "mandatory")
+            // On the CPU device, libomp warns of teams that the machine has no cores for.
+            .env("KMP_WARNINGS", "off")
             .env("CUDA_STAND_IN_LOG", &log)
             .envs(variables.iter().copied())
             .output()
