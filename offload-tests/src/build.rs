@@ -189,6 +189,6 @@ fn folder_in(root: &Path, program: &Program, variant: &Variant) -> PathBuf {
     root.join(variant.name).join(&program.name)
 }
 
-fn in_crate(path: &str) -> PathBuf {
+pub fn in_crate(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -67,7 +67,7 @@ fn trials(options: &Options) -> Result<Vec<Trial>> {
             match options.prebuild.clone() {
                 Some(folder) => trials.push(packing(variant, program, folder)),
                 None => {
-                    for &runtime in options.runtime.for_variant(variant) {
+                    for &runtime in options.runtime.for_program(variant, &program) {
                         trials.extend(running(variant, &program, runtime, &binaries, options));
                     }
                 }
@@ -97,6 +97,7 @@ fn running(
     let name = match runtime {
         Runtime::Adapter => format!("adapter-{}", variant.test_name(program)),
         Runtime::Check => format!("check-{}", variant.test_name(program)),
+        Runtime::Valgrind => format!("valgrind-{}", variant.test_name(program)),
         _ => variant.test_name(program),
     };
     let mut tags = variant.tags();

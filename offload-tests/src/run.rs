@@ -1,7 +1,7 @@
 //! Runs a program's checks and judges what came of it.
 
 use crate::program::{Check, Program, Rules, Status};
-use crate::runtime::Launch;
+use crate::runtime::{Launch, VALGRIND_FOUND};
 use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -67,8 +67,7 @@ pub fn checks(
 fn command(launch: &Launch, executable: &Path, rules: &[&Rules]) -> Command {
     let limit = match env::var_os("OFFLOAD_TESTS_LONG") {
         Some(_) => "1h",
-        // Each region is a round trip to another process, which is slow on a busy machine.
-        None if launch.may_warn => "5m",
+        None if launch.is_slow => "5m",
         None => "1m",
     };
     let mut command = Command::new("timeout");
@@ -135,7 +134,8 @@ impl Outcome {
         if let Some(missing) = wanted.find(|wanted| !lines.any(|line| line == *wanted)) {
             return Some(format!("stdout lacks {missing:?}, or has it out of order"));
         }
-        self.stderr_problem(rules, expected == Status::Fatal)
+        let is_stopped = matches!(expected, Status::Fatal | Status::Code(VALGRIND_FOUND));
+        self.stderr_problem(rules, is_stopped)
     }
 
     /// A process that lives prints just the expected lines. One that is stopped may say more.

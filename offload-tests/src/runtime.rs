@@ -1,13 +1,19 @@
 //! The offload runtimes that a program can be started on.
 
-use crate::build::Binaries;
+use crate::build::{Binaries, in_crate};
 use crate::device::Device;
+use crate::program::Program;
 use crate::variant::Variant;
 use clap::ValueEnum;
 use std::env;
 use std::ffi::OsString;
 use toolchain::llvm::Llvm;
 use toolchain::{Error, Result};
+
+/// The tag of runs under Valgrind, and the word in `@also` that asks for one in every test run.
+const VALGRIND: &str = "valgrind";
+/// The exit status with which Valgrind stops a program at its first error.
+pub const VALGRIND_FOUND: i32 = 99;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Runtime {
@@ -16,6 +22,8 @@ pub enum Runtime {
     Outboard,
     /// `outboard check`, which must find no mistake. It may warn.
     Check,
+    /// `outboard run` under Valgrind's memcheck. Only for host-19.
+    Valgrind,
     /// LLVM's own, of the compiler's version. Prebuilt programs find it on LD_LIBRARY_PATH.
     Stock,
     /// LLVM 16's own, with Outboard's plugins behind the adapter. Only for clang 16's programs.
@@ -31,6 +39,8 @@ pub struct Launch {
     pub witness: Option<String>,
     /// Whether the warnings of `outboard check` are passed over.
     pub may_warn: bool,
+    /// Whether programs take many times as long.
+    pub is_slow: bool,
 }
 
 impl Runtime {
@@ -38,19 +48,25 @@ impl Runtime {
         match self {
             Self::Outboard => &["outboard"],
             Self::Check => &["outboard", "check"],
+            Self::Valgrind => &["outboard", VALGRIND],
             Self::Stock => &["stock", "stock-plugin"],
             Self::Adapter => &["stock", "adapter"],
         }
     }
 
-    /// What this choice runs a variant's programs on. Outboard's tests include its adapter's,
-    /// and `check` on one variant.
-    pub fn for_variant(self, variant: &Variant) -> &'static [Self] {
+    /// What this choice runs a variant's program on. Outboard's tests include its adapter's,
+    /// and `check` and Valgrind on one variant.
+    pub fn for_program(self, variant: &Variant, program: &Program) -> &'static [Self] {
         match (self, variant.llvm) {
             (Self::Outboard, Llvm::V16) => &[Self::Outboard, Self::Adapter],
             (Self::Outboard, Llvm::V19) if variant.device == Device::Host => {
-                &[Self::Outboard, Self::Check]
+                match program.also.iter().any(|word| word == VALGRIND) {
+                    true => &[Self::Outboard, Self::Check, Self::Valgrind],
+                    false => &[Self::Outboard, Self::Check],
+                }
             }
+            (Self::Valgrind, Llvm::V19) if variant.device == Device::Host => &[Self::Valgrind],
+            (Self::Valgrind, _) => &[],
             (Self::Check, _) if matches!(variant.device, Device::Host | Device::Simulator) => {
                 &[Self::Check]
             }
@@ -70,7 +86,7 @@ impl Runtime {
         let mut witness = None;
         let may_warn = matches!(self, Self::Check);
         match self {
-            Self::Outboard | Self::Check => {
+            Self::Outboard | Self::Check | Self::Valgrind => {
                 let command = if may_warn { "check" } else { "run" };
                 prefix.extend([
                     toolchain::dist()?.join("bin/outboard").into(),
@@ -80,6 +96,9 @@ impl Runtime {
                     prefix.extend(["--simulate".into(), "gfx942".into()]);
                 }
                 prefix.push("--".into());
+                if let Self::Valgrind = self {
+                    prefix.extend(memcheck(binaries)?);
+                }
             }
             Self::Adapter => {
                 libraries.push(toolchain::dist()?.join("lib/llvm16"));
@@ -115,7 +134,30 @@ impl Runtime {
             prefix,
             env,
             may_warn,
+            is_slow: matches!(self, Self::Check | Self::Valgrind),
             witness,
         })
     }
+}
+
+fn memcheck(binaries: &Binaries) -> Result<Vec<OsString>> {
+    if let Binaries::Prebuilt(_) = binaries {
+        return Err(Error::Skip("a pack does not bring Valgrind".into()));
+    }
+    let mut suppressions = OsString::from("--suppressions=");
+    suppressions.push(in_crate("support/valgrind.supp"));
+    let flags = [
+        "--quiet",
+        // It runs one thread at a time, and one that polls would keep the turn.
+        "--fair-sched=yes",
+        "--leak-check=full",
+        "--show-leak-kinds=definite",
+        "--errors-for-leak-kinds=definite",
+        // A program that is meant to abort would hide the status otherwise.
+        "--exit-on-first-error=yes",
+        &format!("--error-exitcode={VALGRIND_FOUND}"),
+    ];
+    let mut words = vec![toolchain::apt::program("valgrind")?.into(), suppressions];
+    words.extend(flags.map(OsString::from));
+    Ok(words)
 }

@@ -35,6 +35,14 @@ pub fn install(packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// A program on `PATH`, which is installed from the package of that name if it is missing.
+pub fn program(name: &str) -> Result<PathBuf> {
+    match store::on_path(name) {
+        Some(path) => Ok(path),
+        None => install(&[name]).map(|()| name.into()),
+    }
+}
+
 /// The store's folder `name`, holding the files of `packages` and nothing that they depend on.
 /// This is the way to have packages that conflict with installed ones.
 pub fn unpacked(name: &str, packages: &[&str]) -> Result<PathBuf> {

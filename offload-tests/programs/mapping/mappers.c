@@ -1,5 +1,5 @@
 // User-defined mappers.
-// @also O0
+// @also O0 valgrind
 
 #include "check.h"
 

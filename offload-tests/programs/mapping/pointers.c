@@ -1,5 +1,5 @@
 // Pointer translation and attachment. A device pointer must never reach the host's copy.
-// @also O0 ptx
+// @also O0 ptx valgrind
 
 #include "check.h"
 

@@ -1,4 +1,5 @@
 // The device memory routines of OpenMP 5.2.
+// @also valgrind
 
 #include "bytes.h"
 #include "check.h"

@@ -1,5 +1,6 @@
 // Many regions, many mappings, and sizes beyond 32 bits.
 // @only llvm19: one compiler is enough for a test of the runtime's bookkeeping
+// @skip valgrind: its own memory grows, and gigabytes would take hours
 
 #include "bytes.h"
 #include "check.h"

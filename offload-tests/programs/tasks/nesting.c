@@ -1,4 +1,5 @@
 // Target regions inside host parallel regions and tasks. Each is a new initial task.
+// @also valgrind
 
 #include "check.h"
 
