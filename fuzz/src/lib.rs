@@ -9,6 +9,13 @@ use std::path::Path;
 
 use toolchain::Result;
 
+// The release profile has LTO, with which the readers lose their coverage counters.
+#[cfg(fuzzing)]
+const _: &str = env!(
+    "CARGO_PROFILE_RELEASE_LTO",
+    "set CARGO_PROFILE_RELEASE_LTO=off, or the fuzzer cannot see into the readers"
+);
+
 /// One reader under test.
 pub struct Reader {
     pub name: &'static str,
