@@ -113,8 +113,12 @@ pub unsafe fn region(
         Some(&kernel),
     );
 
-    // On a CPU device, polling would take a core from the kernel.
-    let may_pend = nowait && !on_cpu && turn.is_none() && PENDING.load(Relaxed) < MOST_PENDING;
+    // On a CPU device, polling would take a core from the kernel. At exit, libomp stops polling.
+    let may_pend = nowait
+        && !on_cpu
+        && !registry::is_exiting()
+        && turn.is_none()
+        && PENDING.load(Relaxed) < MOST_PENDING;
     match may_pend.then(libomp::task_handle).flatten() {
         Some(handle) => {
             PENDING.fetch_add(1, Relaxed);

@@ -80,11 +80,13 @@ pub fn default_device() -> i64 {
     DEFAULT_DEVICE.get().map_or(0, |function| function().into())
 }
 
-/// Whether the caller is in no parallel or teams region. Only then may a region, which is a new initial
+/// Whether the caller is known to be in no parallel or teams region. Only then may a region, which is a new initial
 /// task, run on the caller's thread.
 #[inline]
 pub(crate) fn is_outside_teams() -> bool {
-    LEVEL.get().is_none_or(|level| level() == 0)
+    // A call into a libomp that the exit has shut down would start it again, and abort.
+    !crate::registry::another_thread_is_exiting()
+        && LEVEL.get().is_none_or(|level| level() == 0)
         && TEAM_COUNT.get().is_none_or(|count| count() == 1)
 }
 

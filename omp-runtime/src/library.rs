@@ -11,11 +11,12 @@ use device_image::Format;
 use crate::compiler::{Descriptor, Entry, EntryKind};
 use crate::device::Program;
 use crate::failure::Outcome;
-use crate::registry::MOST_DEVICES;
+use crate::registry::{MOST_DEVICES, Object};
 
 pub(crate) struct Library {
     /// The address of its descriptor, by which it is unregistered.
     pub(crate) descriptor: usize,
+    pub(crate) object: Object,
     /// They lie in the library itself, so they are good until it is unregistered.
     pub(crate) images: Vec<&'static [u8]>,
     pub(crate) entries: Vec<Entry>,
@@ -52,6 +53,8 @@ impl Library {
             .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
         Ok(Self {
             descriptor: std::ptr::from_ref(descriptor) as usize,
+            // SAFETY: as the caller promises.
+            object: unsafe { Object::around(std::ptr::from_ref(descriptor).cast()) },
             kernels: of_kind(&[EntryKind::Kernel])
                 .map(|entry| (entry.address, *entry))
                 .collect(),

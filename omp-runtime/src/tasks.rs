@@ -37,6 +37,7 @@ libomp_functions! {
     BEGIN_UNDEFERRED = c"__kmpc_omp_task_begin_if0": unsafe extern "C" fn(*const c_void, i32, *mut Task);
     END_UNDEFERRED = c"__kmpc_omp_task_complete_if0": unsafe extern "C" fn(*const c_void, i32, *mut Task);
     YIELD = c"__kmpc_omp_taskyield": unsafe extern "C" fn(*const c_void, i32, i32) -> i32;
+    WAIT_FOR_CHILDREN = c"__kmpc_omp_taskwait": unsafe extern "C" fn(*const c_void, i32) -> i32;
     WAIT = c"__kmpc_omp_wait_deps": unsafe extern "C" fn(*const c_void, i32, i32, *mut Dependence, i32, *mut Dependence);
 }
 
@@ -87,6 +88,17 @@ pub unsafe fn wait_for(count: i32, list: *mut Dependence) {
     {
         // SAFETY: as the caller promises; the number is the calling thread's.
         unsafe { wait(null(), thread, count, list, 0, null_mut()) };
+    }
+}
+
+/// Waits for the tasks that the calling thread has created, unless it is in a team, whose other
+/// threads those might need.
+pub(crate) fn wait_for_children() {
+    if libomp::is_outside_teams()
+        && let (Some(thread), Some(wait)) = (libomp::thread_number(), WAIT_FOR_CHILDREN.get())
+    {
+        // SAFETY: the number is the calling thread's, and the location may be null.
+        unsafe { wait(null(), thread) };
     }
 }
 

@@ -1,4 +1,4 @@
-// Ways for a process to end. Each keeps its status, and prints nothing.
+// Ways for a process to end. Each keeps its status, and none hangs.
 
 #include "check.h"
 #include "threads.h"
@@ -78,10 +78,23 @@ static void *exit_amid_work(void *role) {
 // @status 7
 CHECK(from_another_thread_while_regions_run) { run_threads(5, exit_amid_work); }
 
+static int cells[64][10000];
+
+static void count_finished_regions(void) {
+  int finished = 0;
+  for (int k = 0; k < 64; k++)
+    finished += cells[k][99] == 99;
+  printf("%d regions finished\n", finished);
+}
+
+// They end before the exit handlers that are older than the device, which the drivers' are too.
+// @skip stock: stock runs them after it has unregistered the image
+// @without-device
 // @status 7
-// @skip stock+gpu adapter: stock unregisters the image under the helper threads
+// @stdout 64 regions finished
 CHECK(with_nowait_regions_in_flight) {
-  static int cells[64][10000];
+  atexit(count_finished_regions);
+  EXPECT(offloads());
   for (int k = 0; k < 64; k++) {
 #pragma omp target map(tofrom : cells[k : 1]) nowait
     for (int i = 0; i < 100; i++)
@@ -99,4 +112,27 @@ CHECK(from_inside_a_parallel_region) {
     if (omp_get_thread_num() == 1)
       exit(7);
   }
+}
+
+static void *fail(void *unused) {
+#pragma omp target device(99)
+  ;
+  return NULL;
+}
+
+static void join_a_failing_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, fail, NULL);
+  pthread_join(thread, NULL);
+}
+
+// @only host-19+outboard: it is the same everywhere, and takes seconds
+// @skip check: the same
+// @status fatal
+// @stderr outboard: device 99
+CHECK(an_exit_handler_waits_for_a_thread_that_fails) {
+  atexit(join_a_failing_thread);
+  // Starting a device makes the runtime notice the exit before that handler runs.
+#pragma omp target device(1)
+  ;
 }

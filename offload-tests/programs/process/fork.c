@@ -69,6 +69,16 @@ CHECK(after_device_work) {
   EXPECT(varied_work());
 }
 
+static void fork_at_exit(void) { printf("broke: %d\n", in_a_child(offloads) == BROKE); }
+
+// @without-device
+// @stdout broke: 0
+CHECK(in_an_exit_handler) {
+  EXPECT(omp_get_num_devices());
+  atexit(fork_at_exit);
+  EXPECT(offloads());
+}
+
 static int forking_is_done;
 
 static void *fork_or_offload(void *role) {

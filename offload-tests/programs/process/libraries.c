@@ -79,3 +79,24 @@ CHECK(a_library_offloads_while_it_loads_and_unloads) {
   // This time it stays open until the process exits.
   open_library("libearly.so");
 }
+
+static void *open_at_exit;
+
+static void swap_libraries(void) {
+  dlclose(open_at_exit);
+  for (int round = 0; round < 2; round++) {
+    void *twin = open_library("libtwin.so");
+    printf("ticket %d\n", next_ticket(twin, omp_get_num_devices() - 1));
+    dlclose(twin);
+  }
+}
+
+// The first library has unregistered by then, and the second tends to get its addresses.
+// @skip stock: stock keeps a closed library's image
+// @stdout ticket 41
+// @stdout ticket 41
+CHECK(an_exit_handler_closes_and_opens_libraries) {
+  atexit(swap_libraries);
+  open_at_exit = open_library("libtickets.so");
+  EXPECT_EQ(next_ticket(open_at_exit, omp_get_num_devices() - 1), 41);
+}

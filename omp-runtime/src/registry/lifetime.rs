@@ -2,9 +2,12 @@
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
+use std::time::Duration;
 
+use crate::boundary::guard;
 use crate::failure::{Failure, Outcome};
 use crate::library::Library;
+use crate::tasks;
 
 /// The thread that is running the exit handlers, or 0.
 static EXITING_THREAD: AtomicI32 = AtomicI32::new(0);
@@ -21,10 +24,24 @@ fn this_thread() -> i32 {
 /// and at exit, and a handler that is added after the library's own runs first only at exit.
 pub(crate) fn watch() {
     extern "C" fn exiting() {
-        EXITING_THREAD.store(this_thread(), Ordering::Release);
+        if !is_forked() {
+            guard(begin_exit);
+        }
     }
-    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
+    // SAFETY: the handler does not unwind, and this library is never unloaded.
     unsafe { libc::atexit(exiting) };
+}
+
+fn begin_exit() {
+    // libomp waits for these too, but only after it has stopped the threads that poll them, and
+    // after the drivers have shut down.
+    tasks::wait_for_children();
+    EXITING_THREAD.store(this_thread(), Ordering::Release);
+    // A library that has unregistered at exit stays in use, and a later handler could close it
+    // without another word to us.
+    for library in super::libraries() {
+        library.object.hold();
+    }
 }
 
 /// While one exists, the child of a `fork` lacks threads or may find locks taken, so it is refused
@@ -35,9 +52,10 @@ impl Unforkable {
     pub(crate) fn new() -> Self {
         extern "C" fn forked() {
             FORKED.fetch_or(UNFORKABLE.load(Ordering::SeqCst) > 0, Ordering::Relaxed);
+            EXITING_THREAD.store(0, Ordering::Relaxed);
         }
         static WATCHING: Once = Once::new();
-        // SAFETY: as in `watch`.
+        // SAFETY: the handler touches only atomics, and this library is never unloaded.
         WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
         UNFORKABLE.fetch_add(1, Ordering::SeqCst);
         Self(())
@@ -55,8 +73,14 @@ impl Drop for Unforkable {
     }
 }
 
-pub(super) fn is_exiting() -> bool {
+pub(crate) fn is_exiting() -> bool {
     EXITING_THREAD.load(Ordering::Acquire) != 0
+}
+
+#[inline]
+pub(crate) fn another_thread_is_exiting() -> bool {
+    let exiting = EXITING_THREAD.load(Ordering::Acquire);
+    exiting != 0 && exiting != this_thread()
 }
 
 pub(crate) fn is_forked() -> bool {
@@ -74,11 +98,11 @@ pub(crate) fn check_not_forked() -> Outcome {
     Ok(())
 }
 
-/// Stops a thread for good if another is ending the process. Drivers shut down under it then, and
-/// its failure must not replace the program's exit status.
+/// Gives another thread the time to end the process. Drivers shut down under this one then, and its
+/// failure must not replace the program's exit status. But an exit handler may be waiting for it.
 pub(crate) fn wait_if_exiting() {
-    while ![0, this_thread()].contains(&EXITING_THREAD.load(Ordering::Acquire)) {
-        std::thread::park();
+    if another_thread_is_exiting() {
+        std::thread::sleep(Duration::from_secs(10));
     }
 }
 

@@ -5,15 +5,20 @@
 
 mod lifetime;
 mod numbering;
+mod object;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
-pub(crate) use lifetime::{Unforkable, check_not_forked, is_forked, wait_if_exiting, watch};
+pub(crate) use lifetime::{
+    Unforkable, another_thread_is_exiting, check_not_forked, is_exiting, is_forked,
+    wait_if_exiting, watch,
+};
 pub(crate) use numbering::{MOST_DEVICES, plugins, select_for_construct};
 pub use numbering::{admit_all_devices, device_count, devices, select};
+pub(crate) use object::Object;
 
 use crate::compiler::Descriptor;
 use crate::events::{Activity, Event, Scope};
@@ -77,9 +82,9 @@ pub fn unregister(descriptor: *const Descriptor) {
     };
     let on_devices = || devices().filter_map(|device| Some((device, device.program(&library)?)));
 
-    // At exit nothing needs to be given back, and other threads and later handlers may still
-    // offload. Only destructors call for unloading.
-    if !lifetime::is_exiting() || on_devices().any(|(_, program)| program.has_destructors()) {
+    // An object is held from the start of the exit. Nothing needs to be given back then, and other
+    // threads and later handlers may still offload. Only destructors call for unloading.
+    if !library.object.is_held() || on_devices().any(|(_, program)| program.has_destructors()) {
         LIBRARIES.write().retain(|library| !is_it(library));
         on_devices().for_each(|(device, program)| device.unload(program));
     }

@@ -33,7 +33,7 @@ pub(crate) fn plugins() -> &'static [outboard::Result<Plugin>] {
         let mut plugins = unsafe { Plugin::discover() };
         crate::check::replace_host(&mut plugins);
         for error in plugins.iter().filter_map(|plugin| plugin.as_ref().err()) {
-            report::notice(format_args!("skipping {error}"));
+            report::notice(format_args!("a plugin is left out: {error}"));
         }
         plugins
     })
@@ -179,6 +179,7 @@ pub fn select(number: i64) -> Outcome<Option<&'static Device>> {
     }
     Err(Failure::other(match count {
         0 => format!("there is no device {number}: the only device is the host, number 0"),
+        1 => format!("there is no device {number}: the only device is 0, and the host is 1"),
         _ => format!(
             "there is no device {number}: the devices are 0 to {}, and the host is {count}",
             count - 1
