@@ -80,7 +80,15 @@ impl Place {
             let (fields, column) = fields.trim_end_matches(';').rsplit_once(';')?;
             let (fields, line) = fields.rsplit_once(';')?;
             let (name, file) = match name_first {
-                true => fields.split_once(';')?,
+                true => match fields.split_once(';')? {
+                    // flang writes a variable in the order of a directive.
+                    (file, name)
+                        if file.contains('.') && !name.contains(['.', '/']) && line != "0" =>
+                    {
+                        (name, file)
+                    }
+                    pair => pair,
+                },
                 false => fields.rsplit_once(';').map(|(file, name)| (name, file))?,
             };
             Some((name, file, line.parse().ok()?, column.parse().ok()?))
@@ -138,6 +146,8 @@ fn places_are_read_from_either_order() {
         (variable.name.as_str(), variable.to_string()),
         ("a[0:n]", "x\\u{1b}.c:7:9".into())
     );
+    assert_eq!(Place::parse(";/src/a.f90;total;4;26;;", true).name, "total");
+    assert_eq!(Place::parse(";s.f;x.c;4;26;;", true).name, "s.f");
     assert_eq!(Place::parse("counter", true).name, "counter");
     assert!(!Place::parse(";unknown;unknown;0;0;;", false).is_known());
 }
