@@ -40,10 +40,9 @@ impl Memory for HostDevice {
             },
             None => map(bytes),
         };
-        block.map(|block| block as Address).map_err(|cause| {
-            let message = format!("cannot allocate {bytes} bytes of {kind} memory: {cause}");
-            Error::new(Code::OUT_OF_MEMORY, message)
-        })
+        block
+            .map(|block| block as Address)
+            .map_err(|cause| Error::new(Code::OUT_OF_MEMORY, cause.to_string()))
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: Address, bytes: usize) -> Result<()> {

@@ -40,6 +40,7 @@ pub fn routine<T>(name: &str, on_failure: T, body: impl FnOnce() -> Outcome<T>) 
     guard(|| {
         body().unwrap_or_else(|failure| {
             report::routine(name, &failure);
+            crate::check::stop_after(&failure);
             on_failure
         })
     })

@@ -14,6 +14,8 @@ pub enum Failure {
     NotPresent(Section),
     /// A section's size is negative, or runs past the end of the address space.
     ImpossibleSize(Section),
+    /// A section that is to be copied lies, at least in part, where the host has no memory.
+    NoHostMemory(Section),
     /// The device could not allocate storage for a section.
     NoStorage(Section, outboard::Error),
     /// An association cannot end while `ompx_hold` keeps it.

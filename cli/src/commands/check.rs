@@ -38,6 +38,11 @@ impl Check {
             false => ("host", Machine::X86_64),
         };
         ensure_built_for(&program, machine)?;
+        let policy = std::env::var("OMP_TARGET_OFFLOAD").unwrap_or_default();
+        ensure!(
+            !policy.trim().eq_ignore_ascii_case("disabled"),
+            "OMP_TARGET_OFFLOAD is disabled, so there would be nothing to check"
+        );
         let lib = Installation::locate()?.lib;
         let checked = lib.join("check/liboutboard_plugin_check.so");
         ensure!(

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `fails: A \| B`, `warns: A \| B` | The one report is about the next line, and has these phrases |
 //! | `noted: A` | A line of the report names the next line, and has this phrase |
-//! | `says: A` | The one report has no line, and this phrase |
+//! | `says: A`, `stops: A` | The one report has no line, and this phrase; the second ends the program |
 //! | `prints: A` | This is its output |
 //! | `with: OPTIONS`, `on the CPU` | How and where it runs |
 //!
@@ -80,7 +80,7 @@ impl Case {
                 "fails" => has_line(&["outboard: the ", &place, " failed on "]),
                 "warns" => has_line(&["outboard: warning: ", &place]),
                 "noted" => has_line(&[text, &place]),
-                "says" => true,
+                "says" | "stops" => true,
                 _ => continue,
             };
             assert!(is_placed, "{word}: {text} is not at {place} in:\n{report}");
@@ -94,7 +94,7 @@ impl Case {
             expected_reports,
             "{report}"
         );
-        let must_fail = self.find("fails").is_some();
+        let must_fail = self.find("fails").or(self.find("stops")).is_some();
         assert_eq!(
             output.status.success(),
             !must_fail,

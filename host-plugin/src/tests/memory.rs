@@ -28,6 +28,5 @@ fn impossible_sizes_are_out_of_memory() {
     for bytes in [1 << 46, usize::MAX / 2, usize::MAX - 255, usize::MAX] {
         let error = device().allocate(MemoryKind::SHARED, bytes).unwrap_err();
         assert_eq!(error.code(), Code::OUT_OF_MEMORY);
-        assert!(error.message().contains(&bytes.to_string()));
     }
 }

@@ -44,6 +44,13 @@ CHECK(a_section_that_extends_a_block) {
   a[2]++;
 }
 
+// @skip stock: stock crashes
+// @stderr outboard: null
+CHECK(a_section_of_a_null_pointer) {
+  int *volatile none = NULL, *p = none;
+#pragma omp target enter data map(to : p[2 : 8])
+}
+
 // @stderr outboard: negative|overflow
 CHECK(a_negative_length) {
   volatile long length = -3;

@@ -89,6 +89,7 @@ CHECK(the_number_of_cpu_devices_can_be_set) { EXPECT_EQ(omp_get_num_devices(), 2
 CHECK(mandatory_offloads) { EXPECT(!runs_on_host()); }
 
 // @skip stock: stock still counts its devices
+// @skip check: it refuses to run with nothing to check
 // @env OMP_TARGET_OFFLOAD=DISABLED
 // @without-device
 CHECK(disabled_leaves_only_the_host) {

@@ -5,18 +5,20 @@
 
 mod contents;
 mod history;
+mod host_ranges;
 mod margins;
 mod overlaps;
 
 use std::collections::HashSet;
 use std::sync::{LazyLock, Once};
 
-use outboard::Plugin;
+use outboard::{Code, Plugin};
 use parking_lot::Mutex;
 
 use crate::compiler::{Directive, Name};
 use crate::device::Kernel;
 use crate::events::{self, Event, Observer, Phase, Scope};
+use crate::failure::Failure;
 use crate::mapping::PERMANENT;
 use crate::registry;
 use crate::report::storage::Group;
@@ -35,6 +37,14 @@ thread_local! {
 
 pub(crate) fn is_on() -> bool {
     *IS_ON
+}
+
+/// A routine that has reached for dead storage only returns an error, which programs seldom read.
+pub(crate) fn stop_after(failure: &Failure) {
+    if matches!(failure, Failure::Device(error) if error.code() == Code::DEVICE_FAULT) && is_on() {
+        report::flush_program_output();
+        std::process::abort();
+    }
 }
 
 pub(crate) fn start() {
@@ -80,6 +90,7 @@ impl Observer for Checker {
             ..Site::of(scope)
         };
         history::observe(scope, event);
+        host_ranges::observe(&site, event);
         if !scope.device.shares_memory() {
             overlaps::observe(scope, &site, event);
             margins::observe(scope, &site, event);

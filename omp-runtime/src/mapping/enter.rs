@@ -7,6 +7,9 @@ use super::table::{BlockId, Found, Mapping, PERMANENT, Table};
 use crate::compiler::MapType;
 use crate::failure::{Failure, Outcome};
 
+/// No process has memory this low, so a section here comes from a null pointer.
+const NULL_PAGE_BYTES: usize = 4096;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Rules {
     /// Kernels use host memory in place, unless an item says `close`.
@@ -134,6 +137,11 @@ impl Entry<'_> {
             Found::Nothing if self.stays_on_host(&item) => return Ok(None),
             Found::Nothing if item.flags.has(MapType::PRESENT) => {
                 return Err(Failure::NotPresent(item.section).into());
+            }
+            Found::Nothing
+                if range.start < NULL_PAGE_BYTES && item.flags.has(MapType::TO | MapType::FROM) =>
+            {
+                return Err(Failure::NoHostMemory(item.section).into());
             }
             Found::Nothing => return Ok(Some(self.create(&item, range.start, range.end))),
             Found::Overlapping(first) => first,

@@ -33,7 +33,9 @@ pub(super) fn cause(site: &Site<'_>, failure: &Failure) -> String {
             (line, flags.has(MapType::PRESENT).then_some(section))
         }
         Failure::NotPresent(section) => (String::new(), Some(section)),
-        Failure::NoStorage(..) | Failure::ImpossibleSize(_) => (String::new(), None),
+        Failure::NoStorage(..) | Failure::ImpossibleSize(_) | Failure::NoHostMemory(_) => {
+            (String::new(), None)
+        }
         Failure::Held(_) => {
             return error("Trying to disassociate a pointer with a non-zero hold reference count");
         }

@@ -55,6 +55,10 @@ pub(super) fn cause(site: &Site<'_>, failure: &Failure) -> Vec<String> {
             ),
             "fix: a section is written [first:length], not [first:last]; check the length".into(),
         ],
+        Failure::NoHostMemory(wanted) => vec![
+            format!("the host has no memory for all of {}", section(wanted)),
+            "fix: check that the pointer is allocated and not null, and that the length is in elements".into(),
+        ],
         Failure::NoStorage(wanted, error) if error.code() == Code::OUT_OF_MEMORY => {
             let cause = format!("out of memory for {}", section(wanted));
             [

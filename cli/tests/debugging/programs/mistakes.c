@@ -281,6 +281,20 @@ CASE(host_code_that_follows_a_device_pointer) {
   *(volatile int *)omp_target_alloc(4, 0) = 1;
 }
 
+CASE(a_section_past_the_hosts_memory) {
+  int *a = numbers(10), n = 10000000 * ten;
+  // fails: the host has no memory | `a[0:n]`
+#pragma omp target enter data map(to : a[0 : n])
+}
+
+// on the CPU
+CASE(a_copy_from_freed_storage) {
+  int x, *gone = omp_target_alloc(sizeof x, 0);
+  omp_target_free(gone, 0);
+  // stops: omp_target_memcpy | leaves the device's live memory
+  omp_target_memcpy(&x, gone, sizeof x, 0, 0, omp_get_initial_device(), 0);
+}
+
 // No mistake
 
 CASE(a_deep_copy_with_scratch_space) {
