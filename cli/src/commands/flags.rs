@@ -55,6 +55,9 @@ impl Flags {
             Target::Amd(gpu) => words.add_amd(&compiler, gpu, lib)?,
             Target::Nvidia(gpu) => words.add_nvidia(&compiler, gpu)?,
         }
+        words
+            .compile
+            .push(joined("-I", lib.with_file_name("include")));
         // The program then runs on Outboard by itself. `-Wl,` would split a path at its commas.
         words.link.push(joined("-L", lib));
         words.link.extend(["-rpath".into(), lib.into()]);
@@ -71,16 +74,20 @@ impl Flags {
 
 impl Target {
     fn parse(text: &str) -> Result<Self, &'static str> {
+        let mut parts = text.split(':');
+        let processor = parts.next().unwrap_or_default();
+        let are_features =
+            parts.all(|part| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&part));
         let is_gpu = |prefix| {
-            text.strip_prefix(prefix).is_some_and(|model: &str| {
+            processor.strip_prefix(prefix).is_some_and(|model: &str| {
                 model.starts_with(|first: char| first.is_ascii_digit())
                     && model.chars().all(|next| next.is_ascii_alphanumeric())
             })
         };
         match text {
             "cpu" => Ok(Self::Cpu),
-            _ if is_gpu("gfx") => Ok(Self::Amd(text.into())),
-            _ if is_gpu("sm_") => Ok(Self::Nvidia(text.into())),
+            _ if is_gpu("gfx") && are_features => Ok(Self::Amd(text.into())),
+            _ if is_gpu("sm_") && processor == text => Ok(Self::Nvidia(text.into())),
             _ => Err("expected cpu, or a GPU such as gfx942 or sm_90"),
         }
     }

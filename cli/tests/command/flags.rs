@@ -10,6 +10,7 @@ use toolchain::{Error, Result, conda};
 use crate::fixture::{Fixture, assert_fails, stdout};
 
 const C: &str = r#"
+    #include <outboard.h>
     #include <stdio.h>
     int main(void) {
         int seed = 3, sum = 0;
@@ -110,7 +111,7 @@ fn clang_and_flang_build_for_amd() {
             fixture,
             V19,
             &c_with("seed"),
-            &in_two_steps("gfx942"),
+            &in_two_steps("gfx942:xnack-"),
         )?);
         assert_runs_on_the_simulator(fixture);
         stdout(&mut build(fixture, V19, FORTRAN, &at_once("gfx942"))?);
