@@ -1,12 +1,20 @@
-//! The C header suits C and C++ programmers, and keeps all that version 1.0 promised.
+//! The C headers suit C and C++ programmers, and keep all that their frozen versions promised.
 
 use std::fs;
 use std::process::Command;
 
 use loader_tests::{scratch, source};
 
-const CURRENT: &str = "plugin-api/include/outboard_plugin.h";
+const PLUGIN: &str = "plugin-api/include/outboard_plugin.h";
 const FROZEN: &str = "loader-tests/frozen-1.0/outboard_plugin.h";
+const PROMISES: [(&str, &str); 3] = [
+    (FROZEN, PLUGIN),
+    ("loader-tests/frozen-1.1/outboard_plugin.h", PLUGIN),
+    (
+        "loader-tests/frozen-1.1/outboard.h",
+        "omptarget/include/outboard.h",
+    ),
+];
 
 #[test]
 fn it_serves_c_and_cxx() {
@@ -80,9 +88,12 @@ fn broken_promises(frozen: &str, current: &str) -> Vec<String> {
 }
 
 #[test]
-fn it_keeps_every_offset_type_and_constant_of_version_1_0() {
-    let [frozen, current] = [FROZEN, CURRENT].map(|file| fs::read_to_string(source(file)).unwrap());
-    assert_eq!(broken_promises(&frozen, &current), [""; 0]);
+fn every_frozen_offset_type_and_constant_is_kept() {
+    for files in PROMISES {
+        let [frozen, current] =
+            <[_; 2]>::from(files).map(|file| fs::read_to_string(source(file)).unwrap());
+        assert_eq!(broken_promises(&frozen, &current), [""; 0], "{files:?}");
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ typedef struct outboard_pointer_info_t {
   size_t bytes;
   int device;
   outboard_memory_t kind;
+  // Room for later versions; 0 in this one.
+  size_t reserved[5];
 } outboard_pointer_info_t;
 
 // Returns 1 if the pointer lies in memory that the program allocated for a device and has not

@@ -17,6 +17,7 @@ pub struct PointerInfo {
     bytes: usize,
     device: c_int,
     kind: MemoryKind,
+    reserved: [usize; 5],
 }
 
 /// Runs a routine that tells whether the device supports it.
@@ -88,6 +89,7 @@ pub unsafe extern "C" fn outboard_pointer_info(pointer: Address, info: *mut Poin
                     bytes,
                     device: device.number() as c_int,
                     kind,
+                    reserved: [0; _],
                 })
             };
         }

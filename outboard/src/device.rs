@@ -38,7 +38,7 @@ impl Device {
         &self.0.info
     }
 
-    /// Allocates uninitialized memory, aligned to 256 bytes.
+    /// Allocates memory with unspecified contents, aligned to 256 bytes.
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Buffer> {
         Buffer::allocate(self, kind, bytes)
     }

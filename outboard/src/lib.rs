@@ -5,6 +5,11 @@
 //! are staged, the same for every plugin. Only loading code, launching it and raw pointers are
 //! `unsafe`.
 //!
+//! Safe code cannot free memory that a queue uses, or get a host slice that a queue is filling. A
+//! buffer's bytes are the device's, like those of a file: they have unspecified values before they
+//! are first written, where two queues use them with no [`Event`] between, and where a copy's two
+//! ranges map the same [`Physical`] memory.
+//!
 //! [`Device::support`] says which optional [`Services`] a device has: [fills](Queue::fill),
 //! [rectangular](Queue::copy_rect) and [file](Queue::load_from_file) transfers,
 //! [managed](Buffer::advise) and [virtual](Reservation) memory, [sharing](Share) with other

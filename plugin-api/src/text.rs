@@ -5,11 +5,16 @@ use core::ffi::c_char;
 /// Reads and writes a NUL-terminated string in a fixed array, such as [`DeviceInfo::name`].
 ///
 /// [`DeviceInfo::name`]: crate::DeviceInfo::name
-pub trait Text {
+pub trait Text: sealed::Sealed {
     /// The text before the first NUL.
     fn text(&self) -> String;
     /// Stores as many whole characters as fit before a terminating NUL.
     fn set_text(&mut self, text: &str);
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<const N: usize> Sealed for [core::ffi::c_char; N] {}
 }
 
 impl<const N: usize> Text for [c_char; N] {

@@ -109,11 +109,13 @@ impl Device {
         options: &DeviceOptions,
     ) -> Result<Arc<Self>> {
         let (table, mut handle) = (instance.table, null_mut());
+        let mut options = *options;
+        options.size = size_of_val(&options) as u32;
         // SAFETY: the instance is live, and `options` states its size.
         unsafe {
             try_call!(
                 table,
-                open_device(instance.handle, index, options, &mut handle)
+                open_device(instance.handle, index, &options, &mut handle)
             )
         }?;
         Ok(Arc::new(Self {

@@ -16,6 +16,7 @@ const MOST_RANGES: usize = 256;
 
 /// A part of a buffer that a kernel uses.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Use<'a> {
     /// It only reads these bytes.
     Reads(&'a Buffer, Range<usize>),
