@@ -16,6 +16,7 @@ pub struct Artifacts(Vec<Artifact>);
 
 #[derive(Deserialize)]
 struct Artifact {
+    package_id: String,
     manifest_path: PathBuf,
     filenames: Vec<PathBuf>,
     executable: Option<PathBuf>,
@@ -36,6 +37,15 @@ pub fn build<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<Artifac
 }
 
 impl Artifacts {
+    /// The folders of the registry's crates that went into the build.
+    pub fn outside_crates(&self) -> impl Iterator<Item = &Path> {
+        let outside = self
+            .0
+            .iter()
+            .filter(|artifact| artifact.package_id.starts_with("registry+"));
+        outside.filter_map(|artifact| artifact.manifest_path.parent())
+    }
+
     /// The executable or shared library of the workspace's `package`.
     pub fn of(&self, package: &str) -> Result<&Path> {
         let manifest = Path::new(package).join("Cargo.toml");

@@ -1,6 +1,6 @@
 //! `cargo xtask dist`: the relocatable tree that users install and tests run.
 
-use crate::{cargo, files};
+use crate::{cargo, files, licences};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -125,8 +125,11 @@ pub fn binaries() -> impl Iterator<Item = &'static str> {
 
 /// Brings `target/dist` up to date and returns it. Programs may be running from it meanwhile.
 pub fn build() -> Result<PathBuf> {
+    build_in(toolchain::target_dir().join("dist"))
+}
+
+pub fn build_in(dist: PathBuf) -> Result<PathBuf> {
     let root = toolchain::workspace_root();
-    let dist = toolchain::target_dir().join("dist");
     let packages = PRODUCTS.iter().flat_map(|product| ["-p", product.package]);
     let artifacts = cargo::build(packages.chain(["--release"]))?;
     for product in PRODUCTS {
@@ -155,6 +158,10 @@ pub fn build() -> Result<PathBuf> {
         let text = toolchain::run(Command::new(dist.join("bin/outboard")).args(*arguments))?;
         files::write(&dist.join(path), text)?;
     }
+    files::write(
+        &dist.join("LICENSE-THIRD-PARTY"),
+        licences::of(artifacts.outside_crates())?,
+    )?;
     flang_runtime(&dist)?;
     Ok(dist)
 }

@@ -6,6 +6,7 @@ mod demo;
 mod device;
 mod dist;
 mod files;
+mod licences;
 mod pack;
 mod package;
 mod process;

@@ -1,6 +1,5 @@
 //! `cargo xtask package`: the dist tree as a tarball and as a Debian package.
 
-use crate::runtimes::Runtimes;
 use crate::{dist, files};
 use anyhow::{Context, Result};
 use std::fs;
@@ -12,20 +11,37 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Readable by all, whatever the umask was.
 const MODES: &str = "u=rwX,go=rX";
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Tarball,
+    Deb,
+}
+
 #[derive(clap::Args)]
 pub struct Options {
+    /// Make only this one
+    only: Option<Format>,
     /// The folder to write them to [default: target/package]
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let dist = Runtimes::of_checkout()?.dist;
+    // A fresh tree, since `target/dist` may hold old files and plugins that someone has put there.
+    let scratch = tempfile::tempdir()?;
+    let dist = match std::env::var_os("OUTBOARD_DIST") {
+        Some(dist) => dist.into(),
+        None => dist::build_in(scratch.path().into())?,
+    };
     let out = options.out.clone();
     let out = std::path::absolute(out.unwrap_or(toolchain::target_dir().join("package")))?;
     fs::create_dir_all(&out)?;
-    println!("{}", tarball(&dist, &out)?.display());
-    println!("{}", deb(&dist, &out)?.display());
+    if options.only != Some(Format::Deb) {
+        println!("{}", tarball(&dist, &out)?.display());
+    }
+    if options.only != Some(Format::Tarball) {
+        println!("{}", deb(&dist, &out)?.display());
+    }
     Ok(())
 }
 
@@ -69,10 +85,12 @@ fn deb(dist: &Path, out: &Path) -> Result<PathBuf> {
             .arg("-9n")
             .arg(share.join("man/man1/outboard.1")),
     )?;
-    let licences =
-        ["LICENSE-MIT", "LICENSE-APACHE"].map(|name| fs::read_to_string(tree.join(name)));
+    let licences = ["LICENSE-MIT", "LICENSE-APACHE", "LICENSE-THIRD-PARTY"]
+        .map(|name| fs::read_to_string(tree.join(name)));
     let licences: String = licences.into_iter().collect::<Result<_, _>>()?;
-    let copyright = format!("Outboard is under either of these licences.\n\n{licences}");
+    let copyright = format!(
+        "Outboard is under either of the first two licences. The rest are those of crates that it uses.\n\n{licences}"
+    );
     files::write(&share.join("doc/outboard/copyright"), copyright)?;
 
     let usage = output_of(Command::new("du").arg("-sk").arg(&usr))?;

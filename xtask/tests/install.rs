@@ -103,7 +103,8 @@ fn cargo_install(from_git: bool) -> Result<()> {
         assert_eq!(output.stdout, format!("outboard {VERSION}\n").as_bytes());
     }
     let unpacked = fs::read_dir(home.path().join(".local/share/outboard"))?;
-    assert_eq!(unpacked.count(), 1);
+    let [tree] = <[_; 1]>::try_from(Vec::from_iter(unpacked)).unwrap();
+    assert!(tree?.file_name().to_string_lossy().starts_with(VERSION));
     home.runs_the_demo(&outboard)?;
 
     let refused = version.env("XDG_DATA_HOME", "/dev/null").output()?;
