@@ -1,6 +1,7 @@
 ! Parallel regions and loops on the CPU device, which Outboard's library for flang carries out.
 ! @only host: on a GPU this is the work of LLVM's device runtime
 ! @env OMP_NUM_THREADS=6
+! @also valgrind
 
 program parallel
   use omp_lib

@@ -3,6 +3,7 @@
 // @library libtickets.so tickets.c
 // @library libtwin.so tickets.c
 // @library libearly.so early.c
+// @also valgrind
 
 #include "check.h"
 
@@ -55,6 +56,7 @@ CHECK(a_library_may_be_closed_unused) {
 
 // Two libraries take turns, so each tends to get the addresses that the other had.
 // @skip stock: stock keeps a closed library's image
+// @skip valgrind: its own memory grows
 CHECK(each_load_starts_afresh_and_leaves_nothing_behind) {
   long warm = 0;
   for (int round = 0; round < amount(60, 300, 20000); round++) {

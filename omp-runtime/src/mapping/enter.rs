@@ -126,7 +126,8 @@ impl Entry<'_> {
     fn find_or_create(&mut self, item: Item) -> Outcome<Option<BlockId>> {
         let range = item.section.range();
         match item.role {
-            _ if range.is_empty() => return Ok(None),
+            // Not the range: a literal's begin is its value, which may be undefined.
+            _ if item.section.bytes == 0 => return Ok(None),
             Role::Private => return Ok(Some(self.create(&item, range.start, range.end))),
             Role::Pointer => return Ok(self.find_or_create_pointer(&item)),
             Role::Map => {}
