@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 fn root() -> Result<PathBuf> {
     let root = match env::var_os("OUTBOARD_TOOLCHAIN_DIR") {
-        Some(root) => std::path::absolute(root)?,
+        Some(root) => root.into(),
         None => target_dir().join("toolchain"),
     };
     fs::create_dir_all(&root)?;
-    Ok(root)
+    // lit resolves symlinks, and its paths are compared with ours.
+    Ok(root.canonicalize()?)
 }
 
 /// Keeps other threads and processes off `name` until the returned file is dropped.
