@@ -25,6 +25,7 @@ CHECK(a_value_that_looks_like_a_mapped_address_is_not_translated) {
 }
 
 // @skip stock+sim: stock reads a firstprivate array from a buffer that it has already moved
+// @skip stock+llvm16+gpu: stock 16 packs the record at a misaligned address
 CHECK(firstprivate_aggregates_small_and_large) {
   char odd[3] = {1, 2, 3};
   struct {

@@ -71,6 +71,7 @@ CHECK(a_block_attached_to_a_known_one_has_landed) {
 #pragma omp target exit data map(delete : holder, holder.data[0 : 1])
 }
 
+// @skip llvm16: clang 16 drops the store to the volatile counter, and the kernel never ends
 CHECK(a_region_without_results_has_finished_when_it_returns) {
   int *device = omp_target_alloc(sizeof(int), DEVICE);
   for (int round = 1; round < 4; round++) {
