@@ -31,3 +31,20 @@ fn a_rank_starts_only_the_device_that_its_launcher_implies() {
         assert_eq!(started, 1, "{variables:?}");
     }
 }
+
+#[test]
+fn falling_back_to_the_host_is_announced_unless_the_user_hid_the_gpus() {
+    let Some(program) = Program::build("rank", Target::Sm90) else {
+        return;
+    };
+    for (visible, is_announced) in [("0", true), ("", false), ("-1", false)] {
+        let variables = [
+            ("CUDA_STAND_IN_DEVICES", "0"),
+            ("OMP_TARGET_OFFLOAD", "default"),
+            ("CUDA_VISIBLE_DEVICES", visible),
+        ];
+        let (output, _) = program.run(&[], &variables);
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(!output.stderr.is_empty(), is_announced, "{output:?}");
+    }
+}

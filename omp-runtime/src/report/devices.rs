@@ -7,8 +7,17 @@ use super::notice;
 use crate::device::Device;
 use crate::registry;
 
-/// Tells, in one line, that regions will run on the host.
+/// Tells, in one line, that regions will run on the host, unless the user has asked for that by
+/// hiding all GPUs.
 pub(crate) fn fallback() {
+    let hides_all =
+        |variable| std::env::var_os(variable).is_some_and(|list| list.is_empty() || list == "-1");
+    if ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
+        .into_iter()
+        .any(hides_all)
+    {
+        return;
+    }
     notice(format_args!(
         "running target regions on the host: {}",
         no_device().join("; ")

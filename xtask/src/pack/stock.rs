@@ -41,6 +41,8 @@ pub fn libgomp(folder: &Path) -> Result<()> {
 pub fn llvm_19(folder: &Path) -> Result<()> {
     let runtime = Llvm::V19.stock_runtime()?.join("libomptarget.so.19.1");
     copy_into(&runtime, folder)?;
+    // libomp opens it by this name to connect OMPT.
+    files::symlink("libomptarget.so.19.1", &folder.join("libomptarget.so"))?;
     for line in toolchain::run(Command::new("ldd").arg(&runtime))?.lines() {
         if let [name, "=>", path, _] = line.split_whitespace().collect::<Vec<_>>()[..]
             && !SYSTEM_LIBRARIES.contains(&name.split(".so").next().unwrap_or(name))
