@@ -17,6 +17,7 @@ mod upstream;
 use anyhow::Result;
 use clap::Parser;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 /// Builds, tests, measures and packs Outboard
 #[derive(Parser)]
@@ -47,6 +48,7 @@ enum Task {
 }
 
 fn main() -> ExitCode {
+    LazyLock::force(&process::THIS_PROGRAM);
     run(Task::parse()).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

@@ -3,8 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
+
+/// `main` reads it first: a task that runs cargo may relink this file, and the kernel then adds
+/// " (deleted)" to its name.
+pub static THIS_PROGRAM: LazyLock<PathBuf> =
+    LazyLock::new(|| env::current_exe().expect("/proc names the running program"));
 
 /// Runs `command` on our own streams. A failure is an error.
 pub fn run_visibly(command: &mut Command) -> Result<()> {

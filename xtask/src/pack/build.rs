@@ -1,7 +1,7 @@
 //! Makes a pack.
 
 use super::{MANIFEST, Manifest, Part, Request, Unpacked, archive, stock};
-use crate::process::run_visibly;
+use crate::process::{THIS_PROGRAM, run_visibly};
 use crate::runtimes::Runtimes;
 use crate::upstream::{Device, Suite};
 use crate::{bench, cargo, device, files};
@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
     fs::write(out.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
     let xtask = out.join("xtask");
     let mut strip = Command::new("strip");
-    toolchain::run(strip.arg(std::env::current_exe()?).arg("-o").arg(&xtask))?;
+    toolchain::run(strip.arg(&*THIS_PROGRAM).arg("-o").arg(&xtask))?;
     let mut sizes = vec![("xtask".to_owned(), xtask.metadata()?.len())];
     for folder in fs::read_dir(&stage.0)?.collect::<Result<Vec<_>, _>>()? {
         let name = folder.file_name().to_string_lossy().into_owned();

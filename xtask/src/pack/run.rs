@@ -1,7 +1,7 @@
 //! `xtask packed`: unpacks the pack that this program is part of, and runs it.
 
 use super::{MANIFEST, Manifest, Part, Request, Unpacked, archive};
-use crate::process::library_path;
+use crate::process::{THIS_PROGRAM, library_path};
 use crate::upstream::Device;
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
@@ -43,8 +43,7 @@ struct Verdict {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let xtask = std::env::current_exe()?;
-    let pack = xtask.parent().context("a program is in a folder")?;
+    let pack = THIS_PROGRAM.parent().context("a program is in a folder")?;
     let manifest = fs::read(pack.join(MANIFEST))
         .with_context(|| format!("{} is not a pack: see `pack`", pack.display()))?;
     let manifest: Manifest = serde_json::from_slice(&manifest)?;
@@ -176,7 +175,7 @@ impl Session<'_> {
             .env("OUTBOARD_STOCK_16", self.root.stock_16());
         let xtask = |command: &mut Command, task: &str| -> Result<()> {
             let arguments = [Path::new(task), Path::new("--pack"), &self.root.0];
-            command.arg(std::env::current_exe()?).args(arguments);
+            command.arg(&*THIS_PROGRAM).args(arguments);
             Ok(())
         };
         match part {

@@ -2,7 +2,7 @@
 
 use super::compile::{CUDA_PATH, LLVM_LIB};
 use super::{Device, Suite};
-use crate::process::library_path;
+use crate::process::{THIS_PROGRAM, library_path};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
@@ -95,9 +95,8 @@ impl Suite {
         };
         let suite = work.join("suite.json");
         fs::write(&suite, serde_json::to_vec(self)?)?;
-        let xtask = std::env::current_exe()?;
         let compiler = |name| {
-            let (xtask, suite) = (xtask.display(), suite.display());
+            let (xtask, suite) = (THIS_PROGRAM.display(), suite.display());
             format!("{xtask} compile-cached {suite} {name} --")
         };
         let (libraries, launcher, file_check, not) = match run {
