@@ -2,6 +2,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use clap_mangen::roff::{Roff, bold, roman};
 
 use crate::Cli;
 
@@ -40,6 +41,28 @@ impl Man {
                 )?;
             }
         }
-        Ok(())
+        Ok(environment_section().to_writer(&mut out)?)
     }
+}
+
+/// Made from the table in the docs, so that the variables are described once.
+fn environment_section() -> Roff {
+    let rows = include_str!("../../../docs/command.md")
+        .lines()
+        .skip_while(|line| *line != "## Variables")
+        .filter(|line| line.starts_with("| `"));
+    let mut section = Roff::new();
+    section.control("SH", ["ENVIRONMENT"]);
+    for row in rows {
+        let row = row.replace('`', "");
+        if let [_, name, default, meaning, _] = Vec::from_iter(row.split('|').map(str::trim))[..] {
+            section.control("TP", []).text([bold(name)]);
+            section.text([roman(meaning)]);
+            if !default.is_empty() {
+                let default = format!("Default: {default}");
+                section.control("br", []).text([roman(default)]);
+            }
+        }
+    }
+    section
 }

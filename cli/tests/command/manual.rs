@@ -20,12 +20,15 @@ fn bash_completes_options() {
 }
 
 #[test]
-fn the_page_covers_the_subcommands_and_their_options() {
+fn the_page_covers_the_subcommands_their_options_and_the_variables() {
     let page = stdout(&mut Fixture::new().outboard(&["man"]));
     for part in [
         ".TH outboard 1",
         ".SH \"OUTBOARD RUN\"",
         r"\-\-device\-per\-rank",
+        ".SH ENVIRONMENT",
+        "\\fBOUTBOARD_STAGING_LIMIT\\fR\nThe most pinned memory",
+        "Default: 128M",
     ] {
         assert!(page.contains(part), "{part} is not in {page}");
     }
