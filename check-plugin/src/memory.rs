@@ -71,8 +71,8 @@ impl Blocks {
         )?;
         host_access::watch(base..base + ARENA_BYTES);
 
-        let edge = match std::env::var_os("OUTBOARD_CHECK") {
-            Some(edge) if edge == "start" => Edge::Start,
+        let edge = match std::env::var("OUTBOARD_CHECK") {
+            Ok(edge) if edge.trim().eq_ignore_ascii_case("start") => Edge::Start,
             _ => Edge::End,
         };
         let blocks = Self {

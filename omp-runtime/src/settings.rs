@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub(crate) apu_maps: bool,
     pub(crate) device_per_rank: bool,
     pub(crate) record: bool,
+    /// Whether `outboard check` is watching. Its plugin reads the same variable for the guarded edge.
+    pub(crate) checks: bool,
 }
 
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
@@ -58,6 +60,10 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     apu_maps: switch("OMPX_APU_MAPS").unwrap_or(false),
     device_per_rank: switch("OUTBOARD_DEVICE_PER_RANK").unwrap_or(false),
     record: switch("LIBOMPTARGET_RECORD").unwrap_or(false),
+    checks: read("OUTBOARD_CHECK", "end or start", |text| {
+        matches!(text, "end" | "start").then_some(())
+    })
+    .is_some(),
 });
 
 /// This process's rank among those on its machine, as Open MPI, MPICH, MVAPICH or Slurm give it.

@@ -23,11 +23,10 @@ use crate::mapping::PERMANENT;
 use crate::registry;
 use crate::report::storage::Group;
 use crate::report::{self, Site, words};
+use crate::settings::SETTINGS;
 
 const MOST_WARNINGS: usize = 200;
 
-static IS_ON: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("OUTBOARD_CHECK").is_some_and(|value| !value.is_empty()));
 static STARTED: Once = Once::new();
 
 thread_local! {
@@ -36,7 +35,7 @@ thread_local! {
 }
 
 pub(crate) fn is_on() -> bool {
-    *IS_ON
+    SETTINGS.checks
 }
 
 /// A routine that has reached for dead storage only returns an error, which programs seldom read.

@@ -295,6 +295,19 @@ CASE(a_copy_from_freed_storage) {
   omp_target_memcpy(&x, gone, sizeof x, 0, 0, omp_get_initial_device(), 0);
 }
 
+CASE(a_double_free) {
+  int *d = omp_target_alloc(64, 0);
+  omp_target_free(d, 0);
+  // says: omp_target_free | a double free
+  omp_target_free(d, 0);
+}
+
+CASE(a_free_inside_an_allocation) {
+  int *d = omp_target_alloc(64, 0);
+  // says: omp_target_free | 8 bytes into the allocation
+  omp_target_free(d + 2, 0);
+}
+
 // No mistake
 
 CASE(a_deep_copy_with_scratch_space) {
