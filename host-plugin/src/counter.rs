@@ -1,8 +1,8 @@
 //! A number that one thread raises and any thread can wait for.
 
 use std::convert::Infallible;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ use crate::lock;
 const PATIENCE: Duration = Duration::from_micros(50);
 /// After this many polls a waiter gives way, in case the thread that it waits for shares its core.
 const EAGER_POLLS: u32 = 64;
+/// Once those polls were in vain, this many waits give way at once, before one tries them again.
+const COURTEOUS_WAITS: u32 = 31;
 const NOBODY: u64 = u64::MAX;
 
 /// It has its cache lines to itself, since another core polls it.
@@ -23,6 +25,8 @@ pub struct Counter {
     /// The least value that a sleeper waits for. A sleeper writes this and then reads `value`, and
     /// `raise` does the reverse, all in one total order, so one of them sees the other.
     wanted: AtomicU64,
+    /// How many more waits give way at once. It is a hint, so waiters may race on it.
+    courteous: AtomicU32,
     sleep: Mutex<()>,
     wake: Condvar,
 }
@@ -32,6 +36,7 @@ impl Default for Counter {
         Self {
             value: AtomicU64::new(0),
             wanted: AtomicU64::new(NOBODY),
+            courteous: AtomicU32::new(0),
             sleep: Mutex::new(()),
             wake: Condvar::new(),
         }
@@ -55,10 +60,15 @@ impl Counter {
     }
 
     pub fn wait_for(&self, value: u64) {
+        if self.has_reached(value) {
+            return;
+        }
+        let courteous = self.courteous.load(Relaxed);
+        let eager_polls = if courteous > 0 { 0 } else { EAGER_POLLS };
         let mut polls = 0;
         let poll = || {
             polls += 1;
-            if polls > EAGER_POLLS {
+            if polls > eager_polls {
                 std::thread::yield_now();
             }
             Ok(self.has_reached(value))
@@ -76,5 +86,9 @@ impl Counter {
             Ok(())
         };
         let Ok::<_, Infallible>(()) = spin_then_block(PATIENCE, poll, sleep);
+        if polls > eager_polls {
+            let left = courteous.checked_sub(1).unwrap_or(COURTEOUS_WAITS);
+            self.courteous.store(left, Relaxed);
+        }
     }
 }
