@@ -15,8 +15,6 @@ mod worker;
 
 plugin_api::export_plugin!(device::CheckPlugin);
 
-/// These are the standard library's locks, since a thread's first wait for one of `parking_lot`
-/// takes the dynamic linker's lock, whose holder may be waiting for the runtime's.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex
         .lock()

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use goblin::elf::Elf;
+use goblin::elf::dynamic::DF_1_NODELETE;
 use goblin::elf::section_header::{SHN_ABS, SHN_UNDEF};
 use loader_tests::shipped;
 use toolchain::llvm::Llvm;
@@ -95,6 +96,31 @@ fn nothing_needs_more_than_the_c_library() {
                 elf.rpaths.is_empty() && elf.runpaths.is_empty(),
                 "{file} has a search path"
             );
+        });
+    }
+}
+
+/// glibc's way takes the loader's lock, whose holder may be waiting for one of ours.
+#[test]
+fn thread_locals_are_destroyed_without_the_loader() {
+    let others = [
+        RUNTIME,
+        "lib/check/liboutboard_plugin_check.so",
+        "lib/llvm16/libomptarget.rtl.x86_64.nextgen.so",
+        "lib/simulator/libhsa-runtime64.so.1",
+    ];
+    for file in PLUGINS.into_iter().chain(others) {
+        read(&shipped(file), |elf| {
+            let mut names = elf
+                .dynsyms
+                .iter()
+                .map(|symbol| &elf.dynstrtab[symbol.st_name]);
+            assert!(
+                !names.any(|name| name == "__cxa_thread_atexit_impl"),
+                "{file}"
+            );
+            let flags = elf.dynamic.as_ref().unwrap().info.flags_1;
+            assert_ne!(flags & DF_1_NODELETE, 0, "{file} can be unloaded");
         });
     }
 }

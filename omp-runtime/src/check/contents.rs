@@ -30,7 +30,7 @@ struct Shadow {
 }
 
 /// The downloads of each thread's construct, which are complete only when it ends. It is no
-/// thread-local, since one with a destructor takes the loader's lock on first use.
+/// thread-local, since one with a destructor is gone when the thread's last handlers offload.
 static ARRIVING: Mutex<BTreeMap<libc::pthread_t, Vec<Section>>> = Mutex::new(BTreeMap::new());
 
 fn this_thread() -> libc::pthread_t {

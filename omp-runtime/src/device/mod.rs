@@ -153,7 +153,7 @@ impl Device {
 
     #[cold]
     fn start(&'static self) -> Outcome<&'static outboard::Device> {
-        registry::Unforkable::for_good();
+        registry::refuse_forked_children();
         let mut started_here = false;
         let handle = self.handle.get_or_init(|| {
             let opened = self.plugin.open_device(self.index, &options());

@@ -1,7 +1,7 @@
 //! Notices when the process exits or forks.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
 use crate::boundary::guard;
@@ -12,8 +12,6 @@ use crate::tasks;
 /// The thread that is running the exit handlers, or 0.
 static EXITING_THREAD: AtomicI32 = AtomicI32::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
-/// How many `Unforkable`s there are.
-static UNFORKABLE: AtomicUsize = AtomicUsize::new(0);
 
 fn this_thread() -> i32 {
     // SAFETY: it has no preconditions.
@@ -44,33 +42,16 @@ fn begin_exit() {
     }
 }
 
-/// While one exists, the child of a `fork` lacks threads or may find locks taken, so it is refused
-/// all devices.
-pub(crate) struct Unforkable(());
-
-impl Unforkable {
-    pub(crate) fn new() -> Self {
-        extern "C" fn forked() {
-            FORKED.fetch_or(UNFORKABLE.load(Ordering::SeqCst) > 0, Ordering::Relaxed);
-            EXITING_THREAD.store(0, Ordering::Relaxed);
-        }
-        static WATCHING: Once = Once::new();
-        // SAFETY: the handler touches only atomics, and this library is never unloaded.
-        WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
-        UNFORKABLE.fetch_add(1, Ordering::SeqCst);
-        Self(())
+/// Call this before a driver or device starts. The child of a later `fork` lacks its threads and may
+/// find locks taken, so it is refused all devices.
+pub(crate) fn refuse_forked_children() {
+    extern "C" fn forked() {
+        FORKED.store(true, Ordering::Relaxed);
+        EXITING_THREAD.store(0, Ordering::Relaxed);
     }
-
-    /// For a driver or device, which stays started.
-    pub(crate) fn for_good() {
-        std::mem::forget(Self::new());
-    }
-}
-
-impl Drop for Unforkable {
-    fn drop(&mut self) {
-        UNFORKABLE.fetch_sub(1, Ordering::SeqCst);
-    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: the handler touches only atomics, and this library is never unloaded.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
 }
 
 pub(crate) fn is_exiting() -> bool {

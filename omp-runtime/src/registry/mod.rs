@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::RwLock;
 
 pub(crate) use lifetime::{
-    Unforkable, another_thread_is_exiting, check_not_forked, is_exiting, is_forked,
+    another_thread_is_exiting, check_not_forked, is_exiting, is_forked, refuse_forked_children,
     wait_if_exiting, watch,
 };
 pub(crate) use numbering::{MOST_DEVICES, plugins, select_for_construct};

@@ -101,7 +101,7 @@ fn admit(matching: Vec<(usize, usize)>) {
         .iter()
         .any(|&device| kind(device) != DeviceKind::CPU)
     {
-        super::Unforkable::for_good();
+        super::refuse_forked_children();
     }
     let mut admitted = ADMITTED.lock();
     for device in matching {
