@@ -6,6 +6,7 @@
 // @also valgrind
 
 #include "check.h"
+#include <link.h>
 
 struct vector {
   int length;
@@ -52,6 +53,28 @@ CHECK(closing_removes_a_librarys_variables_from_every_device) {
 CHECK(a_library_may_be_closed_unused) {
   dlclose(open_library("libtickets.so"));
   EXPECT(offloads());
+}
+
+// The CPU device loads each image as a shared object, which the loader then lists.
+static int images_loaded_by_starting(int device) {
+  int count = 0;
+  for (struct link_map *object = _r_debug.r_map; object; object = object->l_next)
+    count--;
+  omp_target_free(omp_target_alloc(1, device), device);
+  for (struct link_map *object = _r_debug.r_map; object; object = object->l_next)
+    count++;
+  return count;
+}
+
+// Another thread could be closing it.
+// @alone
+// @only host: it counts the loader's objects
+// @skip stock: stock loads every library
+// @skip check: another process loads the images
+CHECK(a_device_starts_with_linked_libraries_and_not_opened_ones) {
+  void *library = open_library("libtickets.so");
+  EXPECT_EQ(images_loaded_by_starting(1), 2);
+  EXPECT_EQ(next_ticket(library, 1), 41);
 }
 
 // Two libraries take turns, so each tends to get the addresses that the other had.

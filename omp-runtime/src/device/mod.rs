@@ -169,9 +169,11 @@ impl Device {
                 report::no_shared_memory(self);
             }
             Scope::new(self, Activity::Housekeeping).emit(|| Event::DeviceStarted);
-            // A library that fails here keeps its error, for the construct that needs it.
+            // A library that fails here keeps its error, for the construct that needs it. One that
+            // may be closed is safe to read only for a construct that uses it.
             registry::libraries()
                 .iter()
+                .filter(|library| !library.object.may_close)
                 .for_each(|library| _ = self.load(library));
         }
         Ok(handle)

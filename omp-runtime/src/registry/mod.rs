@@ -7,6 +7,7 @@ mod lifetime;
 mod numbering;
 mod object;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -126,4 +127,15 @@ pub(crate) fn find_library(mut wanted: impl FnMut(&Library) -> bool) -> Option<A
 
 pub(crate) fn libraries() -> Vec<Arc<Library>> {
     LIBRARIES.read().clone()
+}
+
+/// Copies, by the target's description, since another thread may close a library afterwards.
+pub(crate) fn image_of_each_target() -> BTreeMap<String, Vec<u8>> {
+    let mut copies = BTreeMap::new();
+    for image in LIBRARIES.read().iter().flat_map(|library| &library.images) {
+        copies
+            .entry(device_image::describe(image))
+            .or_insert_with(|| image.to_vec());
+    }
+    copies
 }

@@ -9,13 +9,15 @@ const RTLD_DL_LINKMAP: c_int = 2;
 /// The start of the loader's `link_map`.
 #[repr(C)]
 struct LinkMap {
-    _bias: usize,
+    bias: usize,
     name: *const c_char,
 }
 
 pub(crate) struct Object {
     /// What the loader calls it; `None` if it was not loaded by the loader.
     name: Option<CString>,
+    /// Whether a `dlclose` on another thread might unmap it at any moment.
+    pub(crate) may_close: bool,
     is_held: AtomicBool,
 }
 
@@ -25,12 +27,14 @@ impl Object {
     pub(crate) unsafe fn around(address: *const c_void) -> Self {
         let (mut info, mut map) = (MaybeUninit::uninit(), std::ptr::null_mut());
         // SAFETY: on success `map` is the loader's record of an object that stays loaded.
-        let name = unsafe {
+        let map = unsafe {
             (libc::dladdr1(address, info.as_mut_ptr(), &mut map, RTLD_DL_LINKMAP) != 0)
-                .then(|| CStr::from_ptr((*map.cast::<LinkMap>()).name).into())
+                .then(|| &*map.cast::<LinkMap>())
         };
         Self {
-            name,
+            // SAFETY: the record's name is a terminated string.
+            name: map.map(|map| unsafe { CStr::from_ptr(map.name) }.into()),
+            may_close: map.is_some_and(|map| !precedes_the_loader(map.bias)),
             is_held: false.into(),
         }
     }
@@ -48,4 +52,23 @@ impl Object {
     pub(super) fn is_held(&self) -> bool {
         self.is_held.load(Ordering::Acquire)
     }
+}
+
+/// The loader lists itself after the executable and the libraries that this names, and before all
+/// that are opened later. What precedes it is never closed.
+fn precedes_the_loader(mut bias: usize) -> bool {
+    const OBJECT: c_int = 1;
+    const LOADER: c_int = 2;
+    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, bias: *mut c_void) -> c_int {
+        // SAFETY: the loader passes an object's record, and the pointer that it was given.
+        unsafe {
+            match (*info).dlpi_addr {
+                this if this as usize == *bias.cast::<usize>() => OBJECT,
+                this if this == libc::getauxval(libc::AT_BASE) => LOADER,
+                _ => 0,
+            }
+        }
+    }
+    // SAFETY: `visit` takes the address of a bias, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut bias).cast()) == OBJECT }
 }

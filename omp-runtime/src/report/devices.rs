@@ -26,20 +26,14 @@ pub(crate) fn fallback() {
 
 /// The program's targets, what each plugin makes of them, and the cure.
 pub(super) fn no_device() -> Vec<String> {
-    let libraries = registry::libraries();
-    let mut images = Vec::from_iter(
-        libraries
-            .iter()
-            .flat_map(|library| library.images.iter().copied()),
-    );
-    images.sort_by_cached_key(|image| device_image::describe(image));
-    images.dedup_by_key(|image| device_image::describe(image));
+    let copies = registry::image_of_each_target();
+    let images = Vec::from_iter(copies.values().map(Vec::as_slice));
     if images.is_empty() {
         return vec![
             "the program holds no device image: link it with the offload flags too".into(),
         ];
     }
-    let targets = Vec::from_iter(images.iter().map(|image| device_image::describe(image)));
+    let targets = Vec::from_iter(copies.keys().map(String::as_str));
     let mut lines = vec![format!(
         "no device can run the program's images, which are for {}",
         targets.join(" and ")
