@@ -80,10 +80,10 @@ Event::Released(touch) if wants(MAPPING_EXISTS) => lines.touched(touch, false),
             Event::Planned(item, mapping) if item.role == Role::Map => lines.planned(scope, item, mapping, wants),
             Event::Removed(Touch { mapping, .. }) if wants(MAPPING_CHANGED) => lines.add(format_args!(
                 "Removing map entry with HstPtrBegin={:#018x}, TgtPtrBegin={:#018x}, Size={}, Name={}",
-                mapping.begin, mapping.device, mapping.bytes(), mapping.name.place().name
+                mapping.begin, mapping.device, mapping.bytes(), mapping.name.place_as_in_llvm().name
             )),
             Event::Transfer(Phase::Begin, direction, transfer, _) if wants(TRANSFERS) => {
-                lines.copy(direction, transfer.host.start as u64, transfer.device, transfer.host.len(), &transfer.name.place().name);
+                lines.copy(direction, transfer.host.start as u64, transfer.device, transfer.host.len(), &transfer.name.place_as_in_llvm().name);
             }
             Event::Copy { phase: Phase::Begin, to, from, bytes } if wants(TRANSFERS) => match (to, from) {
                 ((Some(_), device), (None, host)) => lines.copy(Direction::ToDevice, host, device, bytes, "unknown"),
@@ -150,7 +150,7 @@ impl Lines {
             };
             self.add(format_args!(
                 "{clause}({})[{}] {implicit}",
-                section.name.place().name,
+                section.name.place_as_in_llvm().name,
                 section.bytes
             ));
         }
@@ -168,7 +168,10 @@ impl Lines {
             "Host Ptr           Target Ptr         Size (B) DynRefCount HoldRefCount Declaration",
         );
         for mapping in mappings {
-            let (variable, dynamic) = (mapping.name.place(), count(mapping.dynamic_count));
+            let (variable, dynamic) = (
+                mapping.name.place_as_in_llvm(),
+                count(mapping.dynamic_count),
+            );
             self.add(format_args!(
                 "{:#018x} {:#018x} {:<8} {dynamic:<11} {:<12} {} at {variable}",
                 mapping.begin,
@@ -191,7 +194,7 @@ impl Lines {
         } = mapping;
         self.add(format_args!(
             "Creating new map entry with HstPtrBase={base:#018x}, HstPtrBegin={begin:#018x}, TgtAllocBegin={device:#018x}, TgtPtrBegin={device:#018x}, Size={}, DynRefCount={dynamic_count}, HoldRefCount={hold_count}, Name={}",
-            mapping.bytes(), mapping.name.place().name
+            mapping.bytes(), mapping.name.place_as_in_llvm().name
         ));
     }
 
@@ -219,7 +222,7 @@ impl Lines {
     fn exists(&mut self, mapping: &Mapping, dynamic_change: &str, hold_change: &str) {
         self.add(format_args!(
             "Mapping exists with HstPtrBegin={:#018x}, TgtPtrBegin={:#018x}, Size={}, DynRefCount={}{dynamic_change}, HoldRefCount={}{hold_change}, Name={}",
-            mapping.begin, mapping.device, mapping.bytes(), count(mapping.dynamic_count), mapping.hold_count, mapping.name.place().name
+            mapping.begin, mapping.device, mapping.bytes(), count(mapping.dynamic_count), mapping.hold_count, mapping.name.place_as_in_llvm().name
         ));
     }
 
@@ -249,7 +252,7 @@ impl Lines {
             {
                 self.add(format_args!(
                     "variable {} does not have a valid device counterpart",
-                    section.name.place().name
+                    section.name.place_as_in_llvm().name
                 ));
             }
             None => {}

@@ -52,6 +52,12 @@ impl Name {
     /// Reads `;name;file;line;column;;`, or a bare name. Do not hold a lock: this takes the loader's.
     #[must_use]
     pub fn place(self) -> Place {
+        self.place_as_in_llvm().with_flangs_order_undone()
+    }
+
+    /// As `place`, for lines in LLVM's format, which show flang's name and file the wrong way round.
+    #[must_use]
+    pub fn place_as_in_llvm(self) -> Place {
         Place::parse(&read(self.0), true)
     }
 }
@@ -80,15 +86,7 @@ impl Place {
             let (fields, column) = fields.trim_end_matches(';').rsplit_once(';')?;
             let (fields, line) = fields.rsplit_once(';')?;
             let (name, file) = match name_first {
-                true => match fields.split_once(';')? {
-                    // flang writes a variable in the order of a directive.
-                    (file, name)
-                        if file.contains('.') && !name.contains(['.', '/']) && line != "0" =>
-                    {
-                        (name, file)
-                    }
-                    pair => pair,
-                },
+                true => fields.split_once(';')?,
                 false => fields.rsplit_once(';').map(|(file, name)| (name, file))?,
             };
             Some((name, file, line.parse().ok()?, column.parse().ok()?))
@@ -101,6 +99,14 @@ impl Place {
             line,
             column,
         }
+    }
+
+    /// flang writes a variable in the order of a directive, with the file first.
+    fn with_flangs_order_undone(mut self) -> Self {
+        if self.is_known() && self.name.contains('.') && !self.file.contains(['.', '/']) {
+            std::mem::swap(&mut self.name, &mut self.file);
+        }
+        self
     }
 
     /// Whether the program was built with line information.
@@ -146,8 +152,11 @@ fn places_are_read_from_either_order() {
         (variable.name.as_str(), variable.to_string()),
         ("a[0:n]", "x\\u{1b}.c:7:9".into())
     );
-    assert_eq!(Place::parse(";/src/a.f90;total;4;26;;", true).name, "total");
-    assert_eq!(Place::parse(";s.f;x.c;4;26;;", true).name, "s.f");
+    let flangs = Place::parse(";/src/a.f90;total;4;26;;", true);
+    assert_eq!(flangs.to_string(), "total:4:26");
+    assert_eq!(flangs.with_flangs_order_undone().name, "total");
+    let member = Place::parse(";s.f;x.c;4;26;;", true);
+    assert_eq!(member.with_flangs_order_undone().name, "s.f");
     assert_eq!(Place::parse("counter", true).name, "counter");
     assert!(!Place::parse(";unknown;unknown;0;0;;", false).is_known());
 }
