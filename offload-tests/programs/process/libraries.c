@@ -55,15 +55,18 @@ CHECK(a_library_may_be_closed_unused) {
   EXPECT(offloads());
 }
 
-// The CPU device loads each image as a shared object, which the loader then lists.
-static int images_loaded_by_starting(int device) {
+static int loaded_objects(void) {
   int count = 0;
-  for (struct link_map *object = _r_debug.r_map; object; object = object->l_next)
-    count--;
-  omp_target_free(omp_target_alloc(1, device), device);
   for (struct link_map *object = _r_debug.r_map; object; object = object->l_next)
     count++;
   return count;
+}
+
+// The CPU device loads each image as a shared object, which the loader then lists.
+static int images_loaded_by_starting(int device) {
+  int before = loaded_objects();
+  omp_target_free(omp_target_alloc(1, device), device);
+  return loaded_objects() - before;
 }
 
 // Another thread could be closing it.
