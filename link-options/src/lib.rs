@@ -1,7 +1,7 @@
 //! How each library that Outboard puts into a program is linked. Its build script calls [`emit`].
 
 const SHARED: [&str; 2] = [
-    // Threads, drivers' handlers and the destructors below all outlive a `dlclose`.
+    // Threads and the destructors below outlive a `dlclose`, and ROCr cannot unregister a fault handler.
     "-znodelete",
     // glibc takes the loader's lock to register a thread-local's destructor, as a thread's first
     // wait for a `parking_lot` lock does. That thread may hold a lock of ours, which a library that
