@@ -6,7 +6,7 @@ use std::sync::Arc;
 use plugin_api::{DeviceFlags, DeviceInfo, Import, MemoryKind, Result, Text};
 
 use crate::memory::Heap;
-use crate::transfer::{Kits, StagingBudget, Stream};
+use crate::transfer::{StagingBudget, Stream, Supplies};
 use crate::{Buffer, Event, Module, Pin, Queue, raw};
 
 /// An opened device. Clones share it, and it closes when they and all that it gave out are gone.
@@ -18,7 +18,7 @@ pub(crate) struct Shared {
     pub(crate) info: DeviceInfo,
     pub(crate) heap: Heap,
     pub(crate) staging: Arc<StagingBudget>,
-    pub(crate) kits: Kits,
+    pub(crate) supplies: Supplies,
 }
 
 impl Device {
@@ -26,7 +26,7 @@ impl Device {
         Ok(Self(Arc::new(Shared {
             heap: Heap::new(raw.clone(), info.memory_bytes)?,
             staging: StagingBudget::new(raw.clone())?,
-            kits: Kits::default(),
+            supplies: Supplies::default(),
             raw,
             info,
         })))

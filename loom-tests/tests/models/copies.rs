@@ -9,16 +9,17 @@ use crate::crew::Crew;
 
 fn copy(crew: &'static Crew, helpers: usize) {
     let (next, pieces) = (AtomicUsize::new(0), [(); 2].map(|()| Plain::default()));
-    crew.share(helpers, &|| {
+    let task = || {
         while let Some(piece) = pieces.get(next.fetch_add(1, Relaxed)) {
             piece.increment();
         }
-    });
+    };
+    crew.lead(helpers, &task, task);
     assert!(pieces.iter().all(|piece| piece.get() == 1));
 }
 
 #[test]
-fn helpers_have_left_when_share_returns() {
+fn helpers_have_left_when_the_leader_returns() {
     model(3, || {
         copy(Box::leak(Box::default()), 2);
         dismiss_daemons();

@@ -14,6 +14,8 @@ mod crew;
 mod event;
 #[path = "../../../omp-runtime/src/device/progress.rs"]
 mod progress;
+#[path = "../../../outboard/src/transfer/bulk/ring.rs"]
+mod ring;
 #[allow(dead_code)]
 #[path = "../../../amdgpu-plugin/src/queue/timeline.rs"]
 mod timeline;
@@ -24,6 +26,7 @@ mod worker;
 mod amdgpu;
 mod copies;
 mod host;
+mod staging;
 mod stand_ins;
 mod uploads;
 
@@ -44,7 +47,11 @@ impl Plain {
         self.0.0.get()
     }
 
+    fn set(&self, value: u64) {
+        self.0.0.set(value);
+    }
+
     fn increment(&self) {
-        self.0.0.set(self.get() + 1);
+        self.set(self.get() + 1);
     }
 }

@@ -7,7 +7,7 @@ use plugin_api::{Address, Result};
 use rustix::fs::{OFlags, fcntl_getfl};
 
 use super::check_not_empty;
-use crate::transfer::{Direction, Outside};
+use crate::transfer::{Direction, FileFrom, Outside};
 use crate::{Buffer, Queue, invalid};
 
 impl Queue {
@@ -56,8 +56,12 @@ impl Queue {
         })?;
         // SAFETY: the range lies in a buffer that is held.
         let moved = unsafe {
-            self.stream
-                .copy_in_bulk(direction, Outside::File(file, position), address, bytes)
+            self.stream.copy_in_bulk(
+                direction,
+                Outside::File(FileFrom(file, position)),
+                address,
+                bytes,
+            )
         };
         moved.and(self.wait())
     }

@@ -63,26 +63,52 @@ pub(super) fn most_threads() -> usize {
 
 /// Runs `task` here and on up to `helpers` other threads, and returns when all have finished.
 pub(super) fn share(helpers: usize, task: &(dyn Fn() + Sync)) {
+    lead(helpers, task, task);
+}
+
+/// As [`share`], where the caller has its `own` part, and any part can fail.
+pub(super) fn try_lead<E: Send>(
+    helpers: usize,
+    task: &(dyn Fn() -> Result<(), E> + Sync),
+    own: impl FnOnce() -> Result<(), E>,
+) -> Result<(), E> {
+    let failure = Mutex::<Option<E>>::default();
+    let help = || {
+        if let Err(error) = task() {
+            failure.lock().get_or_insert(error);
+        }
+    };
+    lead(helpers, &help, own)?;
+    failure.lock().take().map_or(Ok(()), Err)
+}
+
+fn lead<T>(helpers: usize, task: &(dyn Fn() + Sync), own: impl FnOnce() -> T) -> T {
     if helpers == 0 {
-        return task();
+        return own();
     }
     static CREW: LazyLock<Crew> = LazyLock::new(Crew::default);
-    CREW.share(helpers, task);
+    CREW.lead(helpers, task, own)
 }
 
 impl Crew {
-    pub(super) fn share(&'static self, helpers: usize, task: &(dyn Fn() + Sync)) {
+    pub(super) fn lead<T>(
+        &'static self,
+        helpers: usize,
+        task: &(dyn Fn() + Sync),
+        own: impl FnOnce() -> T,
+    ) -> T {
         // SAFETY: only the lifetime changes. Helpers use the task while they count as working, and
         // this function neither returns nor unwinds before that count is zero for good.
         let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
         let id = self.post(task, helpers);
-        let outcome = catch_unwind(AssertUnwindSafe(task));
+        let outcome = catch_unwind(AssertUnwindSafe(own));
         let helper_panicked = self.withdraw(id);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let value = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         assert!(
             !helper_panicked,
             "a thread that helped with a copy panicked"
         );
+        value
     }
 
     fn post(&'static self, task: Task, vacancies: usize) -> u64 {

@@ -19,9 +19,9 @@ mod stream;
 mod writes;
 
 pub use boxes::Boxes;
-pub(crate) use bulk::{Direction, Kits};
+pub(crate) use bulk::{Direction, Supplies};
 pub use crew::remember_affinity;
-pub(crate) use outside::Outside;
+pub(crate) use outside::{FileFrom, Outside};
 pub(crate) use staging::StagingBudget;
 pub use stream::Stream;
 

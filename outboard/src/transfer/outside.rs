@@ -10,57 +10,32 @@ use plugin_api::{Code, Error, Result};
 pub(crate) enum Outside<'a> {
     /// Host memory at this address.
     Memory(usize),
-    /// A file, from this position on.
-    File(&'a File, u64),
+    File(FileFrom<'a>),
 }
 
-impl Outside<'_> {
-    /// Copies a chunk to `staged`.
-    ///
+/// A file, from this position on.
+#[derive(Clone, Copy)]
+pub(crate) struct FileFrom<'a>(pub(crate) &'a File, pub(crate) u64);
+
+impl FileFrom<'_> {
     /// # Safety
-    /// The chunk is valid, and `staged` has room for it that nothing else uses.
-    pub(super) unsafe fn read(self, chunk: &Range<usize>, staged: *mut u8) -> Result<()> {
+    /// `to` has room for the part, which nothing else uses.
+    pub(super) unsafe fn read(self, part: &Range<usize>, to: *mut u8) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe {
-            match self {
-                Self::Memory(host) => {
-                    staged.copy_from_nonoverlapping((host + chunk.start) as *const u8, chunk.len())
-                }
-                Self::File(file, start) => {
-                    let (room, at) = (
-                        std::slice::from_raw_parts_mut(staged, chunk.len()),
-                        start + chunk.start as u64,
-                    );
-                    file.read_exact_at(room, at)
-                        .map_err(|cause| failed("read", at, &cause))?;
-                }
-            }
-        }
-        Ok(())
+        let room = unsafe { std::slice::from_raw_parts_mut(to, part.len()) };
+        let at = self.1 + part.start as u64;
+        let read = self.0.read_exact_at(room, at);
+        read.map_err(|cause| failed("read", at, &cause))
     }
 
-    /// Copies a chunk from `staged`.
-    ///
     /// # Safety
-    /// The chunk is valid, and has arrived at `staged`.
-    pub(super) unsafe fn write(self, chunk: &Range<usize>, staged: *const u8) -> Result<()> {
+    /// The part has arrived at `from`.
+    pub(super) unsafe fn write(self, part: &Range<usize>, from: *const u8) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe {
-            match self {
-                Self::Memory(host) => {
-                    staged.copy_to_nonoverlapping((host + chunk.start) as *mut u8, chunk.len())
-                }
-                Self::File(file, start) => {
-                    let (bytes, at) = (
-                        std::slice::from_raw_parts(staged, chunk.len()),
-                        start + chunk.start as u64,
-                    );
-                    file.write_all_at(bytes, at)
-                        .map_err(|cause| failed("write", at, &cause))?;
-                }
-            }
-        }
-        Ok(())
+        let bytes = unsafe { std::slice::from_raw_parts(from, part.len()) };
+        let at = self.1 + part.start as u64;
+        let written = self.0.write_all_at(bytes, at);
+        written.map_err(|cause| failed("write", at, &cause))
     }
 }
 

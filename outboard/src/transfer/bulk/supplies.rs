@@ -1,0 +1,98 @@
+//! What large copies work with, kept from one to the next.
+
+use parking_lot::Mutex;
+use plugin_api::Result;
+
+use crate::transfer::crew;
+use crate::transfer::staging::Pinned;
+use crate::{Device, raw};
+
+pub(super) const SEGMENT_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub(crate) struct Supplies {
+    channels: Mutex<Vec<Channel>>,
+    staging: Mutex<Staging>,
+}
+
+#[derive(Default)]
+struct Staging {
+    idle: Vec<Pinned>,
+    /// Counts those that are in use too.
+    segments: usize,
+}
+
+pub(super) struct Channel {
+    pub(super) queue: raw::Queue,
+    pub(super) events: Vec<raw::Event>,
+}
+
+/// Staging that one copy has to itself, addressed as one range.
+pub(super) struct Segments<'a> {
+    supplies: &'a Supplies,
+    held: Vec<Pinned>,
+}
+
+impl Channel {
+    /// Returns when what `work` has queued is complete. After a failure the channel is dropped.
+    pub(super) fn lend(device: &Device, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let idle = &device.0.supplies.channels;
+        let spare = idle.lock().pop();
+        let mut channel = match spare {
+            Some(channel) => channel,
+            None => Self {
+                queue: raw::Queue::create(&device.0.raw)?,
+                events: Vec::new(),
+            },
+        };
+        work(&mut channel).and(channel.queue.wait())?;
+        idle.lock().push(channel);
+        Ok(())
+    }
+
+    /// Makes the event of that index stand for all work so far.
+    pub(super) fn record(&mut self, device: &Device, index: usize) -> Result<()> {
+        while self.events.len() <= index {
+            self.events.push(raw::Event::create(&device.0.raw)?);
+        }
+        self.queue.record(&self.events[index])
+    }
+}
+
+impl<'a> Segments<'a> {
+    /// Up to `wanted` segments. Copies that run at once share the crew, so they share one segment
+    /// for each of its threads too, and each gets one beyond that if it would have none.
+    pub(super) fn take(device: &'a Device, wanted: usize) -> Result<Self> {
+        let (supplies, held) = (&device.0.supplies, Vec::with_capacity(wanted));
+        let mut taken = Self { supplies, held };
+        // Declared after `taken`, whose drop locks it again.
+        let mut staging = supplies.staging.lock();
+        while taken.held.len() < wanted {
+            let may_grow = taken.held.is_empty() || staging.segments < crew::most_threads();
+            if let Some(idle) = staging.idle.pop() {
+                taken.held.push(idle);
+            } else if may_grow && let Some(new) = device.0.staging.take(SEGMENT_BYTES)? {
+                staging.segments += 1;
+                taken.held.push(new);
+            } else {
+                break;
+            }
+        }
+        Ok(taken)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.held.len() * SEGMENT_BYTES
+    }
+
+    pub(super) fn at(&self, offset: usize) -> *mut u8 {
+        self.held[offset / SEGMENT_BYTES].at(offset % SEGMENT_BYTES)
+    }
+}
+
+impl Drop for Segments<'_> {
+    fn drop(&mut self) {
+        let idle = &mut self.supplies.staging.lock().idle;
+        idle.extend(self.held.drain(..).rev());
+    }
+}
