@@ -30,7 +30,7 @@ pub(crate) struct Stream {
     /// Some of that work may have called `printf`.
     may_have_printed: bool,
     /// Others have the handle, so there may be work that we do not know of.
-    shared: bool,
+    pub shared: bool,
     /// What long waits sleep on, once there has been one.
     alarm: Option<Marker>,
     /// The contexts to which direct access has been asked for.
@@ -69,6 +69,7 @@ impl Queue {
         calls: impl FnOnce(&Driver, &mut Stream) -> Call,
     ) -> Result<()> {
         self.stream.busy = true;
+        self.intervals.just_ended_ns = None;
         self.context.run(|cu| calls(cu, &mut self.stream))
     }
 

@@ -6,17 +6,31 @@ use std::collections::VecDeque;
 use plugin_api::Result;
 use plugin_api::abi::Interval;
 use plugin_api::services::Timestamps;
-use plugin_support::Anchor;
+use plugin_support::{Anchor, now_ns};
 
 use crate::device::Device;
 use crate::driver::*;
 use crate::event::Marker;
 use crate::queue::Queue;
 
+/// An event delays the work around it by microseconds. So an interval that begins this soon after
+/// another has ended, with nothing queued between them, starts at that one's end.
+const ADJOINING_NS: u64 = 5_000;
+
+enum Start {
+    Own(Marker),
+    PreviousEnd,
+}
+
 #[derive(Default)]
 pub struct Intervals {
-    begun: Option<Marker>,
-    ended: VecDeque<[Marker; 2]>,
+    begun: Option<Start>,
+    ended: VecDeque<(Start, Marker)>,
+    /// When the host ended the last interval, if nothing has been queued or taken since.
+    pub just_ended_ns: Option<u64>,
+    /// The end of the interval that was taken last.
+    taken: Option<Marker>,
+    taken_end_ns: u64,
     spare: Vec<Marker>,
     anchor: Option<Anchor<Marker>>,
 }
@@ -32,22 +46,37 @@ fn stamp(queue: &mut Queue) -> Result<Marker> {
 
 impl Timestamps for Device {
     fn begin_interval(queue: &mut Queue) -> Result<()> {
-        queue.intervals.begun = Some(stamp(queue)?);
+        let ended_ns = queue.intervals.just_ended_ns.take();
+        let adjoins = ended_ns.is_some_and(|ns| now_ns() - ns < ADJOINING_NS);
+        queue.intervals.begun = Some(if adjoins && !queue.stream.shared {
+            Start::PreviousEnd
+        } else {
+            Start::Own(stamp(queue)?)
+        });
         Ok(())
     }
 
     fn end_interval(queue: &mut Queue) -> Result<()> {
         let (start, end) = (queue.intervals.begun.take(), stamp(queue)?);
-        queue
-            .intervals
-            .ended
-            .extend(start.map(|start| [start, end]));
+        if let Some(start) = start {
+            queue.intervals.ended.push_back((start, end));
+            queue.intervals.just_ended_ns = Some(now_ns());
+        }
         Ok(())
     }
 
     fn take_interval(queue: &mut Queue) -> Result<Option<Interval>> {
-        let Some([start, end]) = queue.intervals.ended.pop_front() else {
+        let Some((start, end)) = queue.intervals.ended.pop_front() else {
             return Ok(None);
+        };
+        queue.intervals.just_ended_ns = None;
+        let previous_end = queue.intervals.taken.take();
+        let start = match start {
+            Start::Own(start) => {
+                queue.intervals.spare.extend(previous_end);
+                start
+            }
+            Start::PreviousEnd => previous_end.expect("intervals are taken in order"),
         };
         let interval = queue.context.run(|cu| {
             let anchor = Anchor::current(&mut queue.intervals.anchor, || -> Call<_> {
@@ -58,11 +87,15 @@ impl Timestamps for Device {
             })?;
             let since_anchor = start.nanoseconds_since(cu, &anchor.reading)?;
             let start_ns = anchor.host_ns.saturating_add_signed(since_anchor);
+            // Rounding, or a new anchor, could otherwise make neighbours overlap.
+            let start_ns = start_ns.max(queue.intervals.taken_end_ns);
             // The driver answers with a float, so the length is asked for on its own.
             let end_ns = start_ns.saturating_add_signed(end.nanoseconds_since(cu, &start)?);
+            queue.intervals.taken_end_ns = end_ns;
             Ok(Interval { start_ns, end_ns })
         });
-        queue.intervals.spare.extend([start, end]);
+        queue.intervals.spare.push(start);
+        queue.intervals.taken = Some(end);
         interval.map(Some)
     }
 }
