@@ -22,7 +22,7 @@ use crate::Device;
 /// The least work for which another thread is worth waking.
 const STAGED_SHARE: usize = 256 << 10;
 const DIRECT_SHARE: usize = 2 << 20;
-/// One thread does no better than a driver's own staging, until the copy outgrows the caches.
+/// One thread does no better than a driver's own staging, except in an upload that outgrows the caches.
 const STAGED_ALONE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
@@ -68,7 +68,8 @@ pub(super) unsafe fn copy(
         bytes,
         threads: shares.clamp(1, crew::most_threads()),
     };
-    let plugin_keeps_up = is_memory && job.threads == 1 && bytes < STAGED_ALONE_BYTES;
+    let pays_alone = direction == Direction::ToDevice && bytes >= STAGED_ALONE_BYTES;
+    let plugin_keeps_up = is_memory && job.threads == 1 && !pays_alone;
     // SAFETY: as the caller promises.
     unsafe {
         if !is_direct && !plugin_keeps_up && staged::copy(job)? {
