@@ -37,8 +37,16 @@ impl Marker {
 
     /// Both are timed, and have been reached.
     pub fn nanoseconds_since(&self, cu: &Driver, other: &Self) -> Call<i64> {
+        // The first version, which is all that older drivers have, takes some thirty times as long.
         // SAFETY: both handles are live.
-        let elapsed = output(|ms| unsafe { cu.cuEventElapsedTime(ms, other.handle, self.handle) })?;
+        let elapsed = output(|ms| unsafe {
+            match cu.cuEventElapsedTime_v2(ms, other.handle, self.handle) {
+                Err(failure) if failure.status == CUDA_ERROR_NOT_SUPPORTED => {
+                    cu.cuEventElapsedTime(ms, other.handle, self.handle)
+                }
+                outcome => outcome,
+            }
+        })?;
         Ok((f64::from(elapsed) * 1e6) as i64)
     }
 

@@ -89,7 +89,7 @@ impl StandIn {
             .flat_map(|&count| vec!["context"; count]);
         let objects = state.objects.values().map(|(_, object)| match object {
             Object::Stream => "stream",
-            Object::Event => "event",
+            Object::Event(_) => "event",
             Object::Module(_) => "module",
             Object::Function(_) => "function",
         });

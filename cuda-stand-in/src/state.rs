@@ -37,6 +37,8 @@ pub struct State {
     pub shut_down: bool,
     /// Work counts as running until a call synchronizes.
     pub stalled: bool,
+    /// In milliseconds. Only `cuMemsetD8Async` takes time, one for each byte.
+    pub clock: usize,
     pub history: Option<Vec<String>>,
     log: Option<File>,
     line: String,
@@ -44,7 +46,8 @@ pub struct State {
 
 pub enum Object {
     Stream,
-    Event,
+    /// With the clock at its last record.
+    Event(usize),
     Module(Module),
     Function(Function),
 }

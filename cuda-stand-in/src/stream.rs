@@ -11,9 +11,14 @@ impl State {
     }
 
     fn event(&mut self, handle: Handle) -> Outcome {
-        matches!(self.object(handle)?, Object::Event)
-            .then_some(())
-            .ok_or(INVALID_HANDLE)
+        self.reached(handle).map(drop)
+    }
+
+    fn reached(&mut self, event: Handle) -> Outcome<&mut usize> {
+        match self.object(event)? {
+            Object::Event(clock) => Ok(clock),
+            _ => Err(INVALID_HANDLE),
+        }
     }
 
     fn readiness(&self) -> Outcome {
@@ -52,7 +57,7 @@ driver_functions! {
     #[needs(Context)]
     fn cuEventCreate(state, event: &mut Handle, flags: u32) {
         state.note(flags);
-        *event = state.create(Object::Event);
+        *event = state.create(Object::Event(0));
         Ok(())
     }
 
@@ -63,7 +68,16 @@ driver_functions! {
 
     #[needs(Context)]
     fn cuEventRecord(state, event: Handle, stream: Handle) {
-        state.stream(stream).and(state.event(event))
+        state.stream(stream)?;
+        *state.reached(event)? = state.clock;
+        Ok(())
+    }
+
+    // There is no `_v2`, as in a driver before CUDA 12.8.
+    #[needs(Context)]
+    fn cuEventElapsedTime(state, milliseconds: &mut f32, start: Handle, end: Handle) {
+        *milliseconds = *state.reached(end)? as f32 - *state.reached(start)? as f32;
+        Ok(())
     }
 
     #[needs(Context)]

@@ -53,6 +53,7 @@ impl State {
 driver_functions! {
     #[needs(Context)]
     fn cuMemsetD8Async(state, to: usize, value: u8, count: usize, on: Handle) {
+        state.clock += count;
         state.fill(to, value, count, on)
     }
 

@@ -312,6 +312,8 @@ functions! {
         // Since CUDA 11.7.
         fn cuStreamWriteValue64_v2(on: CUstream, at: CUdeviceptr, value: cuuint64_t, flags: c_uint);
         fn cuStreamWaitValue64_v2(on: CUstream, at: CUdeviceptr, value: cuuint64_t, flags: c_uint);
+        // Since CUDA 12.8.
+        fn cuEventElapsedTime_v2(milliseconds: *mut c_float, start: CUevent, end: CUevent);
         // Since CUDA 12.4.
         fn cuFuncGetParamInfo(of: CUfunction, index: usize, offset: *mut usize, bytes: *mut usize);
 

@@ -1,4 +1,4 @@
-use plugin_api::services::Transfers;
+use plugin_api::services::{Timestamps, Transfers};
 use plugin_api::{Code, Extent, Memory, MemoryKind, Pitched};
 
 use super::*;
@@ -52,4 +52,34 @@ fn a_fill_or_a_box_is_one_call_or_is_left_to_the_runtime() {
         );
         device.free(MemoryKind::HOST, start, 32).unwrap();
     }
+}
+
+/// Whether neighbours share an event depends on the clock, and must change no length.
+#[test]
+fn an_interval_holds_its_own_work_and_none_between() {
+    let _driver = StandIn::with_devices(1);
+    let device = open(0);
+    let start = device.allocate(MemoryKind::HOST, 32).unwrap();
+    let mut queue = device.create_queue().unwrap();
+    // SAFETY: the range lies in the allocation, and the stand-in works at once.
+    let work = |queue: &mut Queue, ms| unsafe { Device::fill(queue, start, ms, &[0]) }.unwrap();
+    for _ in 0..100 {
+        for ms in 1..=4 {
+            Device::begin_interval(&mut queue).unwrap();
+            work(&mut queue, ms);
+            Device::end_interval(&mut queue).unwrap();
+            if ms == 2 {
+                work(&mut queue, 32);
+            }
+        }
+        queue.wait().unwrap();
+        let ran = Vec::from_iter(std::iter::from_fn(|| {
+            Device::take_interval(&mut queue).unwrap()
+        }));
+        let lengths = ran.iter().map(|it| (it.end_ns - it.start_ns) / 1_000_000);
+        assert_eq!(Vec::from_iter(lengths), [1, 2, 3, 4]);
+        assert!(ran.is_sorted_by(|earlier, later| earlier.end_ns <= later.start_ns));
+    }
+    // SAFETY: its work is complete.
+    unsafe { device.free(MemoryKind::HOST, start, 32) }.unwrap();
 }

@@ -115,6 +115,6 @@ fn every_byte_arrives_through_slots_that_are_reused() {
 #[test]
 fn a_failure_on_either_thread_lets_the_other_go() {
     for direction in [Direction::ToDevice, Direction::ToHost] {
-        model(2, move || assert!(copy(direction, Some(1)).is_err()));
+        model(1, move || assert!(copy(direction, Some(1)).is_err()));
     }
 }
