@@ -54,6 +54,23 @@ fn a_fill_or_a_box_is_one_call_or_is_left_to_the_runtime() {
     }
 }
 
+#[test]
+fn intervals_share_events_only_on_a_stream_that_is_ours_alone() {
+    let driver = StandIn::with_devices(1);
+    let mut queue = open(0).create_queue().unwrap();
+    let records_for_1000 = |queue: &mut Queue| {
+        for _ in 0..1000 {
+            Device::begin_interval(queue).unwrap();
+            Device::end_interval(queue).unwrap();
+        }
+        let calls = driver.take_calls();
+        calls.iter().filter(|it| *it == "cuEventRecord").count()
+    };
+    assert!(records_for_1000(&mut queue) < 2000);
+    queue.native();
+    assert_eq!(records_for_1000(&mut queue), 2000);
+}
+
 /// Whether neighbours share an event depends on the clock, and must change no length.
 #[test]
 fn an_interval_holds_its_own_work_and_none_between() {

@@ -41,6 +41,9 @@ struct LateDevice {
     memory: Memory,
     direction: Direction,
     queued: VecDeque<(Range<usize>, usize)>,
+    landed: usize,
+    /// For each slot, how many chunks had been started when it was last watched.
+    watched: [usize; SHAPE.slots],
 }
 
 impl LateDevice {
@@ -48,6 +51,7 @@ impl LateDevice {
         let (chunk, at) = self.queued.pop_front().unwrap();
         self.memory
             .copy(self.direction == Direction::ToHost, chunk, at);
+        self.landed += 1;
     }
 }
 
@@ -57,12 +61,13 @@ impl Link for LateDevice {
         Ok(())
     }
 
-    fn watch(&mut self, _: usize) -> Result<()> {
+    fn watch(&mut self, slot: usize) -> Result<()> {
+        self.watched[slot] = self.landed + self.queued.len();
         Ok(())
     }
 
     fn has_landed(&mut self, slot: usize) -> Result<bool> {
-        Ok(self.queued.iter().all(|(_, at)| at / SHAPE.chunk != slot))
+        Ok(self.landed >= self.watched[slot])
     }
 
     fn wait(&mut self, slot: usize) -> Result<()> {
@@ -83,6 +88,8 @@ fn copy(direction: Direction, failing: Option<usize>) -> Result<[u64; SHAPE.byte
         memory: memory.clone(),
         direction,
         queued: VecDeque::new(),
+        landed: 0,
+        watched: [0; SHAPE.slots],
     };
     let mover = move |piece: Range<usize>, at| {
         if Some(piece.start) == failing {

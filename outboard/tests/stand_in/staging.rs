@@ -53,6 +53,26 @@ fn many_queues_stay_within_the_limit() {
     }
 }
 
+/// Otherwise they would in time pin all of the budget, and leave none for small copies.
+#[test]
+fn copies_that_run_at_once_share_their_staging() {
+    const COPIERS: usize = 6;
+    const SEGMENT: usize = 4 * MIB;
+    let crew = sched_getaffinity(None).unwrap().count().min(12) as usize;
+    let rig = Rig::new(&[]);
+    let sent = pattern(crew * SEGMENT, 0);
+    thread::scope(|scope| {
+        for _ in 0..COPIERS {
+            let (mut queue, buffer) =
+                (rig.device.create_queue().unwrap(), rig.allocate(sent.len()));
+            let sent = &sent;
+            scope.spawn(move || (0..40).for_each(|_| queue.write(&buffer, 0, sent).unwrap()));
+        }
+    });
+    let segments = rig.held("Host") / SEGMENT;
+    assert!(segments < crew + COPIERS, "{segments} for a crew of {crew}");
+}
+
 /// Whichever call fails, a copy fails or is right, and the queue works afterwards.
 #[test]
 fn a_failed_call_never_passes_for_a_finished_copy() {

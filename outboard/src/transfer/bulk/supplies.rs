@@ -1,5 +1,7 @@
 //! What large copies work with, kept from one to the next.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use parking_lot::Mutex;
 use plugin_api::Result;
 
@@ -12,14 +14,8 @@ pub(super) const SEGMENT_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub(crate) struct Supplies {
     channels: Mutex<Vec<Channel>>,
-    staging: Mutex<Staging>,
-}
-
-#[derive(Default)]
-struct Staging {
-    idle: Vec<Pinned>,
-    /// Counts those that are in use too.
-    segments: usize,
+    segments: Mutex<Vec<Pinned>>,
+    segments_in_use: AtomicUsize,
 }
 
 pub(super) struct Channel {
@@ -65,18 +61,17 @@ impl<'a> Segments<'a> {
     pub(super) fn take(device: &'a Device, wanted: usize) -> Result<Self> {
         let (supplies, held) = (&device.0.supplies, Vec::with_capacity(wanted));
         let mut taken = Self { supplies, held };
-        // Declared after `taken`, whose drop locks it again.
-        let mut staging = supplies.staging.lock();
-        while taken.held.len() < wanted {
-            let may_grow = taken.held.is_empty() || staging.segments < crew::most_threads();
-            if let Some(idle) = staging.idle.pop() {
-                taken.held.push(idle);
-            } else if may_grow && let Some(new) = device.0.staging.take(SEGMENT_BYTES)? {
-                staging.segments += 1;
-                taken.held.push(new);
-            } else {
-                break;
-            }
+        let is_due =
+            |held| held == 0 || supplies.segments_in_use.load(Relaxed) < crew::most_threads();
+        while taken.held.len() < wanted && is_due(taken.held.len()) {
+            let idle = supplies.segments.lock().pop();
+            let segment = match idle {
+                None => device.0.staging.take(SEGMENT_BYTES)?,
+                idle => idle,
+            };
+            let Some(segment) = segment else { break };
+            supplies.segments_in_use.fetch_add(1, Relaxed);
+            taken.held.push(segment);
         }
         Ok(taken)
     }
@@ -92,7 +87,8 @@ impl<'a> Segments<'a> {
 
 impl Drop for Segments<'_> {
     fn drop(&mut self) {
-        let idle = &mut self.supplies.staging.lock().idle;
-        idle.extend(self.held.drain(..).rev());
+        let (supplies, count) = (self.supplies, self.held.len());
+        supplies.segments.lock().extend(self.held.drain(..).rev());
+        supplies.segments_in_use.fetch_sub(count, Relaxed);
     }
 }
