@@ -11,8 +11,8 @@ use plugin_api::Address;
 
 use super::slab::{CLASS_COUNT, Slab, size_class};
 
-/// This much may stay idle with no sign that it will be reused. It is little beside what a GPU's
-/// driver takes for a context, and it is what glibc's `malloc` allows itself.
+/// This much may stay idle for good. It is little beside what a GPU's driver takes for a context, and
+/// it is what glibc's `malloc` allows itself.
 pub(super) const ALLOWANCE: usize = 32 << 20;
 /// Keeps the searches through large blocks short.
 const MOST_BLOCKS: usize = 256;
@@ -73,6 +73,8 @@ pub(super) struct Cache {
     /// The size of the idle blocks and the empty slabs.
     idle_bytes: usize,
     peak_live_bytes: usize,
+    /// While no more than this is idle, a block is kept even if its size has not recurred.
+    grace_bytes: usize,
     /// A coarse clock that the trimmer advances, so that a free reads no real one.
     pub(super) tick: u64,
 }
@@ -101,7 +103,7 @@ fn granules(bytes: usize) -> usize {
 }
 
 impl Cache {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(grace_bytes: usize) -> Self {
         Self {
             slabs: ::slab::Slab::new(),
             open: [const { Vec::new() }; CLASS_COUNT],
@@ -111,6 +113,7 @@ impl Cache {
             held_bytes: 0,
             idle_bytes: 0,
             peak_live_bytes: 0,
+            grace_bytes,
             tick: 0,
         }
     }
@@ -243,7 +246,7 @@ impl Cache {
             Origin::Large { recurs } => {
                 self.idle_bytes += bytes;
                 self.large.push_back(idle);
-                if bytes > limit || (!recurs && self.idle_bytes > ALLOWANCE) {
+                if bytes > limit || (!recurs && self.idle_bytes > self.grace_bytes) {
                     self.evict_large(self.large.len() - 1, evicted);
                 } else if self.large.len() > MOST_BLOCKS {
                     self.evict_large(0, evicted);
@@ -315,4 +318,18 @@ impl Cache {
     fn live_bytes(&self) -> usize {
         self.held_bytes - self.idle_bytes
     }
+}
+
+#[test]
+fn a_block_of_a_new_size_is_left_to_the_trimmer_only_within_the_grace() {
+    let (mut cache, mut evicted) = (Cache::new(4 * ALLOWANCE), Evicted::new());
+    let blocks = [(1, 3 * ALLOWANCE), (2, 2 * ALLOWANCE)];
+    for (address, bytes) in blocks {
+        cache.add_block(bytes);
+        let block = Allocation::whole(address, bytes, Origin::Large { recurs: false });
+        cache.give_back(block, usize::MAX, &mut evicted);
+    }
+    assert_eq!(evicted, [blocks[1]]);
+    cache.evict(ALLOWANCE, cache.tick + 1, &mut evicted);
+    assert_eq!(evicted, [blocks[1], blocks[0]]);
 }

@@ -4,11 +4,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use plugin_api::{DeviceFlags, DeviceInfo, DeviceKind, MemoryKind};
+use plugin_api::{DeviceFlags, DeviceInfo, DeviceKind, ForeignRuntime, MemoryKind};
 
 use super::cache::{ALLOWANCE, Allocation, Cache, Evicted, Origin};
 use super::trimmer::{self, Watch};
 use crate::raw;
+
+/// CUDA's first free takes as long as uploading some 100 MB, which a short program would notice. So
+/// blocks that together are within this part of a device's memory are left to the trimmer.
+const CUDA_GRACE_SHARE: usize = 512;
 
 pub(super) struct Pool {
     pub(super) device: Arc<raw::Device>,
@@ -25,10 +29,14 @@ impl Pool {
     pub(super) fn new(device: Arc<raw::Device>, info: &DeviceInfo, limit: usize) -> Arc<Self> {
         let is_cpu = info.kind == DeviceKind::CPU;
         let plain = DeviceFlags::UNIFIED_MEMORY | DeviceFlags::DIRECT_COPIES;
+        let grace_bytes = match info.foreign_runtime {
+            ForeignRuntime::CUDA => ALLOWANCE.max(info.memory_bytes as usize / CUDA_GRACE_SHARE),
+            _ => ALLOWANCE,
+        };
         Arc::new(Self {
             device,
             limit,
-            cache: Mutex::new(Cache::new()),
+            cache: Mutex::new(Cache::new(grace_bytes)),
             watch: Watch::new(),
             in_host_memory: is_cpu || info.flags.contains(DeviceFlags::INTEGRATED),
             in_process: is_cpu && info.flags.contains(plain),
