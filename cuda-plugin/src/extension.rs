@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut, without_provenance_mut};
 
-use cuda_extension::{Handle, Object, Properties, Reply, Table};
+use cuda_extension::{Handle, Object, Properties, Reply, StreamKind, Table};
 use plugin_api::{Code, Error, Extension, Result, Text};
 
 use crate::driver::*;
@@ -22,19 +22,19 @@ pub const EXTENSION: Extension = Extension::new(
         is_idle,
         order,
         attach,
-        choose_blocking_streams,
+        choose_streams,
     },
 );
 
-thread_local!(static WANTS_BLOCKING_STREAMS: Cell<bool> = const { Cell::new(false) });
+thread_local!(static CHOSEN_STREAMS: Cell<StreamKind> = const { Cell::new(StreamKind::NonBlocking) });
 
-/// Whether a queue that this thread creates is to be a blocking stream.
-pub fn wants_blocking_streams() -> bool {
-    WANTS_BLOCKING_STREAMS.get()
+/// What a queue that this thread creates is to be.
+pub fn chosen_streams() -> StreamKind {
+    CHOSEN_STREAMS.get()
 }
 
-extern "C" fn choose_blocking_streams(are_wanted: bool) {
-    WANTS_BLOCKING_STREAMS.set(are_wanted);
+extern "C" fn choose_streams(kind: StreamKind) {
+    CHOSEN_STREAMS.set(kind);
 }
 
 /// As [`answer`], with a context current.

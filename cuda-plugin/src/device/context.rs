@@ -26,7 +26,7 @@ pub struct Context {
     /// From `cuCtxGetId`, or `None` before CUDA 12. After `cudaDeviceReset`, `handle` names a new
     /// context in which our handles and addresses are invalid, and only the id shows the change.
     id: Option<u64>,
-    passive_waits: bool,
+    pub passive_waits: bool,
     /// The pool of unused streams. `None` until the first stream is needed.
     spare_streams: Mutex<Option<Vec<CUstream>>>,
     pub launches: LaunchTracker,

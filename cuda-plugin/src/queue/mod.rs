@@ -5,6 +5,7 @@ pub mod in_flight;
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use cuda_extension::StreamKind;
 use plugin_api::{Address, Code, Launch, LaunchFlags, Result};
 
 use self::in_flight::RecentLaunches;
@@ -25,6 +26,7 @@ pub struct Queue {
 /// A queue's state, with the operations that need its context to be current.
 pub(crate) struct Stream {
     pub handle: CUstream,
+    kind: StreamKind,
     launches: Arc<RecentLaunches>,
     /// Work was queued since the stream was last seen idle.
     pub busy: bool,
@@ -40,18 +42,25 @@ pub(crate) struct Stream {
 
 impl Queue {
     pub(crate) fn create(context: &Arc<Context>) -> Result<Self> {
-        let handle = context.run(|cu| match crate::extension::wants_blocking_streams() {
-            // SAFETY: it only writes the output.
-            true => output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_DEFAULT) }),
-            false => context.take_stream(),
+        let kind = crate::extension::chosen_streams();
+        let handle = context.run(|cu| match kind {
+            StreamKind::NonBlocking => context.take_stream(),
+            StreamKind::Blocking => {
+                // SAFETY: it only writes the output.
+                output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_DEFAULT) })
+            }
+            StreamKind::Default => Ok(CUstream::default()),
         })?;
-        Ok(Self::from_stream(context, handle))
+        let mut queue = Self::from_stream(context, handle);
+        queue.stream.kind = kind;
+        Ok(queue)
     }
 
     /// Takes ownership of an idle stream.
     pub(crate) fn from_stream(context: &Arc<Context>, handle: CUstream) -> Self {
         let stream = Stream {
             handle,
+            kind: StreamKind::NonBlocking,
             launches: context.launches.track_queue(),
             busy: false,
             may_have_printed: false,
@@ -157,6 +166,10 @@ impl Stream {
     /// the application. So a long wait sleeps on a blocking event.
     #[inline]
     fn wait(&mut self, cu: &Driver, context: &Arc<Context>) -> CuResult {
+        if self.kind != StreamKind::NonBlocking && !context.passive_waits {
+            self.may_have_printed = false;
+            return self.synchronize(cu);
+        }
         let mut blocking_event = self.blocking_event.take();
         let sleep = || {
             let blocking_event = match &mut blocking_event {
@@ -273,8 +286,10 @@ impl plugin_api::Queue<Device> for Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: the stream is ours.
-        self.context
-            .run_in_drop(|cu| unsafe { cu.cuStreamDestroy_v2(self.stream.handle) });
+        if self.stream.kind != StreamKind::Default {
+            // SAFETY: the stream is ours.
+            self.context
+                .run_in_drop(|cu| unsafe { cu.cuStreamDestroy_v2(self.stream.handle) });
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cuda_extension::StreamKind;
 use parking_lot::Mutex;
 
 use crate::device::Device;
@@ -52,10 +53,7 @@ impl AsyncQueue {
     /// On an NVIDIA GPU it is a blocking stream, as with GCC's plugin. Programs rely on that when they
     /// call a library on the default stream without `acc wait`.
     pub(crate) fn new(device: &'static Device) -> Outcome<Self> {
-        let queue = match device.target.cuda() {
-            Some(cuda) => cuda.with_blocking_streams(|| Queue::new(device)),
-            None => Queue::new(device),
-        }?;
+        let queue = Queue::new(device, StreamKind::Blocking)?;
         Ok(Self {
             device,
             own_stream: queue.stream,

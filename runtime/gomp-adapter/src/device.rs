@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
+use cuda_extension::StreamKind;
 use outboard::direct::MergeHint;
 use outboard::{Address, DeviceOptions, MemoryKind};
 use parking_lot::Mutex;
@@ -38,6 +39,8 @@ pub(crate) struct Device {
     pub(crate) names: [CString; 3],
     /// By the address of the record that libgomp has for each.
     images: Mutex<BTreeMap<usize, Arc<Image>>>,
+    /// An NVIDIA GPU's default stream, from its first use on.
+    default_queue: Mutex<Option<Queue>>,
     idle_queues: Mutex<Vec<Queue>>,
     async_queues: Mutex<Vec<Arc<AsyncQueue>>>,
     gate: Gate,
@@ -67,6 +70,7 @@ impl Device {
             target,
             blocks: Blocks::new(&handle),
             images: Mutex::default(),
+            default_queue: Mutex::default(),
             idle_queues: Mutex::default(),
             async_queues: Mutex::default(),
             gate: Gate::new(handle.info().memory_bytes as usize / SHARE_FOR_STACKS),
@@ -171,13 +175,10 @@ impl Device {
         outcome.or_else(|failure| queue.finish().and(Err(failure)))
     }
 
-    /// A queue for an operation that has no `async` clause.
-    ///
-    /// GCC's plugin for NVIDIA uses the default stream for those, so they come after the work of
-    /// CUDA libraries and of OpenACC's queues. Programs rely on that.
+    /// A queue whose work starts after the default stream's, as if it were on that stream.
     fn take_queue(&self) -> Outcome<Queue> {
         let idle = self.idle_queues.lock().pop();
-        let mut queue = idle.map_or_else(|| Queue::new(self), Ok)?;
+        let mut queue = idle.map_or_else(|| Queue::new(self, StreamKind::NonBlocking), Ok)?;
         let others = self.async_queues.lock();
         let busy = others.iter().filter_map(|other| other.busy_stream());
         self.follow(&mut queue, busy.chain([Stream::DEFAULT]))?;
@@ -190,11 +191,24 @@ impl Device {
 
     /// Runs work to its end, even an upload: the program may next hand the memory to a stream of
     /// its own, and libgomp would not tell us.
+    ///
+    /// GCC's plugin for NVIDIA does such work on the default stream, so it comes after that of CUDA
+    /// libraries and of OpenACC's queues. Programs rely on that. Here one thread at a time uses that
+    /// stream, which spares it the query of `take_queue`.
     pub(crate) fn at_once<T>(&self, work: impl FnOnce(&mut Queue) -> Outcome<T>) -> Outcome<T> {
-        let mut queue = self.take_queue()?;
+        let cuda = self.target.cuda();
+        let mut default = cuda.and_then(|_| self.default_queue.try_lock());
+        let mut queue = match default.as_deref_mut().map(Option::take) {
+            Some(Some(queue)) => queue,
+            Some(None) => Queue::new(self, StreamKind::Default)?,
+            None => self.take_queue()?,
+        };
         let queued = work(&mut queue);
         queue.finish()?;
-        self.return_queue(queue);
+        match &mut default {
+            Some(default) => **default = Some(queue),
+            None => self.return_queue(queue),
+        }
         queued
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use device_image::gcc::{PLUGIN_FUNCTIONS, PLUGIN_PREFIX, unknown_plugin_function};
 use libloading::Library;
@@ -29,8 +29,8 @@ const FEATURES: [(&str, &[Vendor], &str); 3] = [
 ];
 
 pub(crate) struct GccPlugin {
-    path: PathBuf,
     functions: HashMap<&'static str, usize>,
+    has_unknown_function: bool,
 }
 
 impl GccPlugin {
@@ -52,7 +52,10 @@ impl GccPlugin {
                 Some((name, *found.ok()?))
             };
             let functions = PLUGIN_FUNCTIONS.iter().filter_map(find).collect();
-            Some(Self { path, functions })
+            Some(Self {
+                functions,
+                has_unknown_function: unknown_plugin_function(&bytes).is_some(),
+            })
         })
     }
 
@@ -65,7 +68,7 @@ impl GccPlugin {
         // SAFETY: the function has always had this type.
         let call = |at| unsafe { std::mem::transmute::<usize, extern "C" fn() -> u32>(at) }();
         self.function("version").map(call) > Some(libgomp.plugin_version())
-            || std::fs::read(&self.path).is_ok_and(|it| unknown_plugin_function(&it).is_some())
+            || self.has_unknown_function
     }
 }
 

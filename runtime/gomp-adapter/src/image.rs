@@ -28,6 +28,8 @@ pub(crate) struct Kernel {
     pub(crate) handle: outboard::Kernel,
     /// The gangs, workers and vector length that were compiled into it, or 0.
     pub(crate) sizes: [u32; 3],
+    /// Its own PTX has a compare-and-swap, with which GCC combines the gangs of a reduction.
+    pub(crate) may_reduce: bool,
     /// Where its image's `malloc` takes memory from, on an AMD GPU.
     pub(crate) heap: Address,
     /// The address of its image's record, in the host's program or library.
@@ -40,6 +42,7 @@ impl Kernel {
             name: name.into(),
             handle: module.kernel(name)?,
             sizes: [0; 3],
+            may_reduce: false,
             heap: 0,
             record: 0,
         })

@@ -1,5 +1,6 @@
 //! A queue, with the memory that its kernels use in turn.
 
+use cuda_extension::StreamKind;
 use outboard::direct::{BatchingQueue, MergeHint};
 use outboard::{Address, Buffer, MemoryKind};
 
@@ -25,8 +26,13 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(device: &Device) -> Outcome<Self> {
-        let mut work = BatchingQueue::new(&device.handle)?;
+    /// The kind applies on an NVIDIA GPU.
+    pub(crate) fn new(device: &Device, kind: StreamKind) -> Outcome<Self> {
+        let create = || BatchingQueue::new(&device.handle);
+        let mut work = match device.target.cuda() {
+            Some(cuda) => cuda.with_streams(kind, create),
+            None => create(),
+        }?;
         let stream = device.target.cuda().map(|_| Stream::new(work.native()));
         Ok(Self {
             profiled: Launches::new(device.index, &mut work),

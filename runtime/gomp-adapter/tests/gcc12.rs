@@ -1,4 +1,5 @@
-//! GCC 12's programs on the CUDA stand-in, which shows the calls but runs no kernel.
+//! GCC 12's programs on the CUDA stand-in, which shows the calls but runs no kernel, and on a GPU if
+//! there is one.
 
 mod rig;
 
@@ -35,6 +36,7 @@ fn main() {
         ("profile_has_a_row_for_each_directive", profile),
         ("inspect_and_check_know_the_program", inspect_and_check),
         ("flags_refuses_what_gcc_cannot_build", flags),
+        ("results_and_orders_are_right_on_a_gpu", on_a_gpu),
     ])
 }
 
@@ -105,6 +107,9 @@ fn shapes(rig: &Rig) -> Result<()> {
         "3x1x1 32x2x1",
         "1x1x1 32x8x1",
         "5x1x1 64x4x1",
+        "8448x1x1 32x1x1",
+        // A reduction gets no more gangs than are resident.
+        "4224x1x1 32x1x1",
     ];
     assert_eq!(Vec::from_iter(launches), expected);
     Ok(())
@@ -148,7 +153,7 @@ fn streams(rig: &Rig) -> Result<()> {
     // An upload is complete when it returns, so no stream can overtake it.
     assert_eq!(
         parts[0][parts[0].len() - 2..],
-        ["cuMemcpyHtoDAsync", "cuStreamQuery"]
+        ["cuMemcpyHtoDAsync", "cuStreamSynchronize"]
     );
     assert!(!parts[0].contains(&order[2].into()), "{parts:?}");
     // The program's own stream waits for a queued one.
@@ -156,18 +161,16 @@ fn streams(rig: &Rig) -> Result<()> {
         parts[1][parts[1].len() - 5..],
         [&["cuMemcpyHtoDAsync"][..], &order].concat()
     );
-    // A download waits for the default stream.
-    let download = parts[3]
-        .iter()
-        .position(|call| call == "cuMemcpyDtoHAsync")
-        .unwrap();
-    assert!(
-        parts[3][..download].windows(4).any(|calls| calls == order),
-        "{parts:?}"
-    );
     // A block is not free while a queue may use it.
-    assert!(parts[5].windows(4).any(|calls| calls == order), "{parts:?}");
-    assert_eq!(parts[5].last().unwrap(), "cuStreamQuery");
+    assert_eq!(parts[5], ["cuStreamSynchronize"]);
+
+    // Copies without `async` are on the default stream, and so come after its work.
+    run(&mut command(rig, (OPENACC, "streams"))?)?.clean();
+    let calls = take_calls(rig)?;
+    let parts = calls.split("cuInit\n").skip(2);
+    let on_default = parts.map(|part| part.contains("Async 400 on the default stream"));
+    let expected = [true, false, false, true, false, false, false];
+    assert_eq!(Vec::from_iter(on_default), expected);
     Ok(())
 }
 
@@ -182,13 +185,13 @@ fn blocking_streams(rig: &Rig) -> Result<()> {
     let parts = marked_calls(rig, case)?;
     // An event on the default stream would make the queue wait for all the other queues too.
     assert_eq!(parts[1], ["cuPointerGetAttributes", "cuMemcpyHtoDAsync"]);
-    // A large copy runs on another stream, once its own has passed the default stream's work.
-    let copy = parts[2].iter().position(|it| it == "cuMemcpyHtoDAsync");
-    let mut before = parts[2][..copy.unwrap()].windows(2);
-    assert!(
-        before.any(|it| it == ["cuEventRecord", "cuStreamQuery"]),
-        "{parts:?}"
-    );
+    // A large copy runs on another stream, once a small one on its own has passed the default
+    // stream's work. An event would not wait for that.
+    let is_copy_or_wait =
+        |call: &&str| call.starts_with("cuMemcpy") || call.contains("Synchronize");
+    let large = calls.split("cuInit\n").nth(4).unwrap().lines();
+    let first = Vec::from_iter(large.filter(is_copy_or_wait).take(2));
+    assert_eq!(first, ["cuMemcpyHtoDAsync 1", "cuStreamSynchronize"]);
     Ok(())
 }
 
@@ -469,5 +472,21 @@ fn flags(rig: &Rig) -> Result<()> {
     ] {
         assert!(!ask(&[target])?.says(cause).status.success());
     }
+    Ok(())
+}
+
+fn on_a_gpu(rig: &Rig) -> Result<()> {
+    if !Path::new("/dev/nvidiactl").exists() {
+        return Err(toolchain::Error::Skip("there is no NVIDIA GPU".into()));
+    }
+    let case = |file, case| rig.outboard(&["run"], &build(file, &[])?, &[case]);
+    for policy in ["active", "passive"] {
+        run(case("beside_cuda.c", "all")?.env("OMP_WAIT_POLICY", policy))?.clean();
+    }
+    for overlap in ["0", "1"] {
+        run(case("results.c", "all")?.env("OUTBOARD_OVERLAP", overlap))?.clean();
+    }
+    let printed = run(&mut case("results.c", "prints")?)?.clean();
+    assert_eq!(printed, format!("before\n{}after\n", "line\n".repeat(1100)));
     Ok(())
 }

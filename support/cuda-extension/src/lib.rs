@@ -36,6 +36,20 @@ pub struct Properties {
     pub driver_version: u32,
 }
 
+/// What a queue is to the driver.
+///
+/// Any but the first kind is waited for inside the driver, as with GCC's plugin, unless waits are
+/// passive. That is 2 µs quicker than polling where a kernel may print, as all of GCC's OpenMP may.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StreamKind {
+    NonBlocking,
+    /// The legacy default stream waits for it, and it waits for that.
+    Blocking,
+    /// The legacy default stream itself.
+    Default,
+}
+
 /// A function with a reply takes a live context, and returns false after it has sent an error.
 #[repr(C)]
 pub struct Table {
@@ -51,9 +65,8 @@ pub struct Table {
     pub order: unsafe extern "C" fn(Handle, first: Handle, second: Handle, Reply) -> bool,
     /// Makes the context current for good, unless the thread's is of the same device.
     pub attach: unsafe extern "C" fn(Handle, device: c_int, Reply) -> bool,
-    /// Chooses whether the queues that this thread creates from now on are blocking streams, which
-    /// the legacy default stream waits for and which wait for it.
-    pub choose_blocking_streams: extern "C" fn(bool),
+    /// Chooses what the queues that this thread creates from now on are.
+    pub choose_streams: extern "C" fn(StreamKind),
 }
 
 impl Reply {

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use crate::device::MEMORY_BYTES;
 use crate::state::{Handle, Outcome, State, driver_functions};
 use crate::status::*;
+use crate::stream::DEFAULT_STREAM;
 
 const ALIGNMENT: usize = 256;
 const PAGE_BYTES: usize = 4096;
@@ -91,6 +92,9 @@ impl State {
         on: Handle,
     ) -> Outcome {
         self.note(bytes);
+        if on == DEFAULT_STREAM {
+            self.note("on the default stream");
+        }
         self.stream(on)?;
         for address in [to, from] {
             if !self.is_known(address, bytes)? && host != Some(address) {

@@ -238,10 +238,8 @@ driver_functions! {
         let given = extra.map_or(0, |list| unsafe { *list[3] });
         let takes_all = function.parameters.is_none_or(|count| given <= 8 * count);
         state.note(format_args!("{name} {gx}x{gy}x{gz} {bx}x{by}x{bz}"));
-        match on {
-            DEFAULT_STREAM => state.default_stream_busy = true,
-            _ => state.stream(on)?,
-        }
+        state.stream(on)?;
+        state.default_stream_busy |= on == DEFAULT_STREAM;
         state.settings(CURRENT.get()).has_launched = true;
         state.launches_until_fault = state.launches_until_fault.map(|left| left.saturating_sub(1));
         let fits = takes_all && shared_bytes <= allowed && (1..=1024).contains(&(bx * by * bz));

@@ -9,7 +9,7 @@ pub const DEFAULT_STREAM: Handle = 0;
 
 impl State {
     pub fn stream(&mut self, handle: Handle) -> Outcome {
-        matches!(self.object(handle)?, Object::Stream)
+        (handle == DEFAULT_STREAM || matches!(self.object(handle)?, Object::Stream))
             .then_some(())
             .ok_or(INVALID_HANDLE)
     }
@@ -43,7 +43,8 @@ driver_functions! {
 
     #[needs(ContextToRelease)]
     fn cuStreamDestroy_v2(state, stream: Handle) {
-        state.stream(stream).map(|()| drop(state.objects.remove(&stream)))
+        state.stream(stream)?;
+        state.objects.remove(&stream).map(drop).ok_or(INVALID_HANDLE)
     }
 
     #[needs(Context)]
@@ -65,6 +66,7 @@ driver_functions! {
 
     #[needs(Context)]
     fn cuStreamSynchronize(state, stream: Handle) {
+        state.default_stream_busy &= stream != DEFAULT_STREAM;
         state.stream(stream).map(|()| state.stalled = false)
     }
 
@@ -87,9 +89,7 @@ driver_functions! {
 
     #[needs(Context)]
     fn cuEventRecord(state, event: Handle, stream: Handle) {
-        if stream != DEFAULT_STREAM {
-            state.stream(stream)?;
-        }
+        state.stream(stream)?;
         *state.reached(event)? = state.clock;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use cuda_extension::{Handle, Object, Properties, Reply, Table};
+use cuda_extension::{Handle, Object, Properties, Reply, StreamKind, Table};
 
 use crate::report::{Failure, Outcome};
 
@@ -103,11 +103,11 @@ impl Cuda {
         Ok(idle)
     }
 
-    /// The queues that `create` makes are blocking streams.
-    pub(crate) fn with_blocking_streams<T>(&self, create: impl FnOnce() -> T) -> T {
-        (self.table.choose_blocking_streams)(true);
+    /// The queues that `create` makes are streams of this kind.
+    pub(crate) fn with_streams<T>(&self, kind: StreamKind, create: impl FnOnce() -> T) -> T {
+        (self.table.choose_streams)(kind);
         let created = create();
-        (self.table.choose_blocking_streams)(false);
+        (self.table.choose_streams)(StreamKind::NonBlocking);
         created
     }
 

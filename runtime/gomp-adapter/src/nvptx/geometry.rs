@@ -1,6 +1,7 @@
 //! The shape of a launch on an NVIDIA GPU. Where the program leaves it open, it fills the GPU.
 
 use cuda_extension::Properties;
+use memchr::memmem;
 use outboard::{DeviceInfo, KernelInfo};
 
 use crate::image::Kernel;
@@ -94,10 +95,12 @@ impl Limits {
             );
         }
         let threads = (workers * lanes).next_multiple_of(WARP);
-        // A loop is split evenly among the gangs, so a second round evens out their ends.
+        // A loop is split evenly among the gangs, so a second round evens out their ends. But the
+        // gangs of a reduction add their results one at a time, and twice as many take four times as long.
+        let rounds = if kernel.may_reduce { 1 } else { 2 };
         let gangs = gangs
             .or(defaults[0])
-            .unwrap_or(2 * self.resident_blocks(info, threads));
+            .unwrap_or(rounds * self.resident_blocks(info, threads));
         Ok(Geometry {
             model: Model::OpenAcc,
             teams: gangs,
@@ -105,6 +108,17 @@ impl Limits {
             lanes,
         })
     }
+}
+
+/// The names of the kernels in a PTX object that have a compare-and-swap of their own.
+pub(super) fn reducing_kernels(object: &[u8]) -> impl Iterator<Item = &[u8]> {
+    const KERNEL: &[u8] = b".entry ";
+    memmem::find_iter(object, KERNEL).filter_map(|start| {
+        let rest = &object[start + KERNEL.len()..];
+        // GCC starts each declaration and definition with a comment.
+        let text = &rest[..memmem::find(rest, b"// BEGIN ").unwrap_or(rest.len())];
+        memmem::find(text, b"atom.cas").and(text.split(|byte| b" (\n".contains(byte)).next())
+    })
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod geometry;
 mod pool;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ffi::{c_char, c_uint, c_void};
 
 use cuda_extension::{Object, Properties};
@@ -142,14 +143,15 @@ impl Target for Nvptx {
         unsafe {
             let record = &*data.cast::<Record>();
             let objects = image::table(record.objects, record.object_count as usize);
-            let texts = objects
-                .iter()
-                .map(|it| image::table(it.text, it.bytes).into());
-            let module = self.link(device, texts.collect())?;
+            let texts = objects.iter().map(|it| image::table(it.text, it.bytes));
+            let module = self.link(device, texts.clone().map(Cow::from).collect())?;
+            let reducing = HashSet::<_>::from_iter(texts.flat_map(geometry::reducing_kernels));
             let kernel = |entry: &KernelRecord| {
+                let name = image::name(entry.name);
                 Ok(Kernel {
                     sizes: entry.sizes.map(u32::from),
-                    ..Kernel::find(&module, &image::name(entry.name))?
+                    may_reduce: reducing.contains(name.as_bytes()),
+                    ..Kernel::find(&module, &name)?
                 })
             };
             let variable = |&name| Ok(range_of(module.global(image::name(name))?));

@@ -9,6 +9,11 @@ static void shapes(void) {
   int x[100] = {0};
 #pragma acc parallel loop gang worker vector num_gangs(5) num_workers(4) vector_length(64) copy(x)
   for (int i = 0; i < 100; i++) x[i]++;
+#pragma acc parallel loop copy(x)
+  for (int i = 0; i < 100; i++) x[i]++;
+  double sum = 0;
+#pragma acc parallel loop copyin(x) reduction(+ : sum)
+  for (int i = 0; i < 100; i++) sum += x[i];
 }
 
 static void queues(void) {

@@ -6,6 +6,10 @@ use plugin_api::{Address, Result};
 use super::batching_queue::BULK_BYTES;
 use super::{BatchingQueue, MergeHint};
 
+/// A large copy waits for its queue and then runs on another. A blocking CUDA stream waits for the
+/// default stream only when it has work, and an event is none, so this much goes ahead on the queue.
+const PILOT_BYTES: usize = 1;
+
 impl BatchingQueue {
     /// Queues a copy to the device. Pinned memory is read when the copy's turn comes, and any other
     /// before this returns.
@@ -23,7 +27,9 @@ impl BatchingQueue {
             if self.device().is_pinned(from, bytes) {
                 return self.flushed()?.submit(to, from, bytes);
             }
-            self.wait_if_bulk(bytes)?;
+            if bytes >= BULK_BYTES {
+                self.upload(to, from, PILOT_BYTES, MergeHint::NONE)?;
+            }
             self.upload(to, from, bytes, MergeHint::NONE)?;
         }
         self.release_sources()
@@ -46,21 +52,11 @@ impl BatchingQueue {
                 self.finish_downloads()?;
                 return self.flushed()?.retrieve(to, from, bytes);
             }
-            self.wait_if_bulk(bytes)?;
+            if bytes >= BULK_BYTES {
+                self.download(to, from, PILOT_BYTES, MergeHint::NONE)?;
+            }
             self.download(to, from, bytes, MergeHint::NONE)?;
         }
-        self.wait()
-    }
-
-    /// A large copy waits for this queue and then runs on another. A blocking CUDA stream with no
-    /// work may count as idle while the default stream is busy, so this gives it work that must
-    /// come after the default stream's.
-    fn wait_if_bulk(&mut self, bytes: usize) -> Result<()> {
-        if bytes < BULK_BYTES {
-            return Ok(());
-        }
-        let event = self.device().create_event()?;
-        self.record(&event)?;
         self.wait()
     }
 }
