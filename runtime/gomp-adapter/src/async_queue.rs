@@ -111,7 +111,9 @@ impl AsyncQueue {
 
     pub(crate) fn wait(&self) -> Outcome {
         let state = &mut *self.state.lock();
-        self.device.follow(&mut state.queue, state.adopted)?;
+        if self.device.follow(&mut state.queue, state.adopted)? {
+            self.may_be_busy.store(true, Ordering::Release);
+        }
         self.finish(state)
     }
 
@@ -127,7 +129,7 @@ impl AsyncQueue {
         }
         if self.device.target.cuda().is_some() {
             let stream = first.state.lock().adopted.unwrap_or(first.own_stream);
-            return self.enqueue(|queue| self.device.follow(queue, [stream]));
+            return self.enqueue(|queue| self.device.follow(queue, [stream]).map(drop));
         }
         let event = self.device.handle.create_event()?;
         first.enqueue(|queue| Ok(queue.work.record(&event)?))?;
@@ -136,9 +138,11 @@ impl AsyncQueue {
 
     pub(crate) fn export_stream(&self) -> Stream {
         let mut state = self.state.lock();
-        state.is_exported = true;
-        self.may_be_busy.store(true, Ordering::Release);
-        state.adopted.unwrap_or(self.own_stream)
+        state.adopted.unwrap_or_else(|| {
+            state.is_exported = true;
+            self.may_be_busy.store(true, Ordering::Release);
+            self.own_stream
+        })
     }
 
     pub(crate) fn adopt_stream(&self, stream: Stream) -> Outcome {
@@ -151,8 +155,10 @@ impl AsyncQueue {
     }
 
     fn finish(&self, state: &mut State) -> Outcome {
-        state.queue.finish()?;
-        self.may_be_busy.store(state.is_exported, Ordering::Release);
+        if self.busy_stream().is_some() {
+            state.queue.finish()?;
+            self.may_be_busy.store(state.is_exported, Ordering::Release);
+        }
         let was_in_callback = IS_IN_CALLBACK.replace(true);
         for Callback { function, data } in state.callbacks.drain(..) {
             // SAFETY: the work that was queued before it is complete.

@@ -157,20 +157,21 @@ impl Device {
         tools::watch(self.index, action, bytes, work)
     }
 
-    /// Makes a queue's later work wait for what is now on some streams of an NVIDIA GPU.
+    /// Makes a queue's later work wait for what is now on some streams of an NVIDIA GPU, and says
+    /// whether there was any.
     pub(crate) fn follow(
         &self,
         queue: &mut Queue,
         streams: impl IntoIterator<Item = Stream>,
-    ) -> Outcome {
+    ) -> Outcome<bool> {
         let Some(cuda) = self.target.cuda() else {
-            return Ok(());
+            return Ok(false);
         };
-        let follow = |stream| match cuda.is_idle(stream)? {
-            true => Ok(()),
-            false => cuda.order(stream, queue.stream),
+        let follow = |had_work, stream| match cuda.is_idle(stream)? {
+            true => Ok(had_work),
+            false => cuda.order(stream, queue.stream).map(|()| true),
         };
-        let outcome = streams.into_iter().try_for_each(follow);
+        let outcome = streams.into_iter().try_fold(false, follow);
         // After a fault, the plugin's own error names the kernels that were running.
         outcome.or_else(|failure| queue.finish().and(Err(failure)))
     }
@@ -196,19 +197,20 @@ impl Device {
     /// libraries and of OpenACC's queues. Programs rely on that. Here one thread at a time uses that
     /// stream, which spares it the query of `take_queue`.
     pub(crate) fn at_once<T>(&self, work: impl FnOnce(&mut Queue) -> Outcome<T>) -> Outcome<T> {
-        let cuda = self.target.cuda();
-        let mut default = cuda.and_then(|_| self.default_queue.try_lock());
-        let mut queue = match default.as_deref_mut().map(Option::take) {
-            Some(Some(queue)) => queue,
-            Some(None) => Queue::new(self, StreamKind::Default)?,
-            None => self.take_queue()?,
+        let complete = |queue: &mut Queue| {
+            let queued = work(queue);
+            queue.finish().map(|()| queued)
         };
-        let queued = work(&mut queue);
-        queue.finish()?;
-        match &mut default {
-            Some(default) => **default = Some(queue),
-            None => self.return_queue(queue),
+        let cuda = self.target.cuda();
+        if let Some(mut default) = cuda.and_then(|_| self.default_queue.try_lock()) {
+            return complete(match &mut *default {
+                Some(queue) => queue,
+                none => none.insert(Queue::new(self, StreamKind::Default)?),
+            })?;
         }
+        let mut queue = self.take_queue()?;
+        let queued = complete(&mut queue)?;
+        self.return_queue(queue);
         queued
     }
 

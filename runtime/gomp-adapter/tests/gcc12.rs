@@ -163,13 +163,15 @@ fn streams(rig: &Rig) -> Result<()> {
     );
     // A block is not free while a queue may use it.
     assert_eq!(parts[5], ["cuStreamSynchronize"]);
+    // A wait for an idle queue asks the driver once, as GCC's plugin does.
+    assert_eq!(parts[6], ["cuStreamQuery"]);
 
     // Copies without `async` are on the default stream, and so come after its work.
     run(&mut command(rig, (OPENACC, "streams"))?)?.clean();
     let calls = take_calls(rig)?;
     let parts = calls.split("cuInit\n").skip(2);
     let on_default = parts.map(|part| part.contains("Async 400 on the default stream"));
-    let expected = [true, false, false, true, false, false, false];
+    let expected = [true, false, false, true, false, false, false, false];
     assert_eq!(Vec::from_iter(on_default), expected);
     Ok(())
 }

@@ -83,6 +83,7 @@ static void copies_wait_for_other_streams(void) {
 
 static void *download(void *block) {
   int value;
+  acc_set_device_num(0, acc_device_nvidia);
   acc_memcpy_from_device(&value, block, sizeof value);
   REQUIRE(value == 7);
   return NULL;

@@ -35,7 +35,7 @@ static void queues(void) {
 }
 
 // Each copy's calls lie between two marks: with no other work, after work on the default stream, and
-// on a stream of the program's. Last comes a free while a queue uses the block.
+// on a stream of the program's. Then come a free while a queue uses the block, and a wait for nothing.
 static void streams(void) {
   int x[100] = {0};
   void *context, *stream, *module, *kernel;
@@ -58,6 +58,8 @@ static void streams(void) {
   acc_update_device_async(x, sizeof x, 8);
   mark();
   acc_delete(x, sizeof x);
+  mark();
+  acc_wait(7);
   mark();
 }
 
