@@ -37,7 +37,7 @@ pub fn all(options: &Options, runtimes: &Runtimes, programs: &Path) -> Result<Re
     let mut contenders = Vec::new();
     for &runtime in Runtime::value_variants() {
         let programs = programs.join(match runtime {
-            Runtime::Gcc => "gcc",
+            Runtime::Gcc | Runtime::Adapter => "gcc",
             Runtime::Floor => "floor",
             _ => "clang",
         });
@@ -45,7 +45,7 @@ pub fn all(options: &Options, runtimes: &Runtimes, programs: &Path) -> Result<Re
         let title = runtime.title();
         ensure!(programs.exists() || !is_named, "{title} cannot run here");
         let is_implied = match runtime {
-            Runtime::Overlap | Runtime::Profiled => false,
+            Runtime::Overlap | Runtime::Profiled | Runtime::Adapter => false,
             Runtime::Baseline => options.baseline.is_some(),
             _ => options.runtimes.is_empty() && programs.exists(),
         };
@@ -71,7 +71,10 @@ pub fn all(options: &Options, runtimes: &Runtimes, programs: &Path) -> Result<Re
         let mut next_round = Duration::ZERO;
         for contender in &mut contenders {
             let turn = Instant::now();
-            contender.run_cases(&mut results)?;
+            contender.run_cases("cases", &mut results)?;
+            if contender.programs.join("openacc").exists() {
+                contender.run_cases("openacc", &mut results)?;
+            }
             contender.run_one_region(&mut results)?;
             contender.run_first_region(&mut results)?;
             let (title, took) = (contender.runtime.title(), turn.elapsed());
@@ -102,7 +105,7 @@ impl Contender<'_> {
             words.extend(arguments.iter().chain(&["--"]).map(PathBuf::from));
         };
         match self.runtime {
-            Runtime::Outboard => under(self.runtimes.outboard(), &["run"]),
+            Runtime::Outboard | Runtime::Adapter => under(self.runtimes.outboard(), &["run"]),
             Runtime::Overlap => under(self.runtimes.outboard(), &["run", "--overlap"]),
             Runtime::Profiled => under(self.runtimes.outboard(), &["profile"]),
             Runtime::Baseline => {
@@ -121,13 +124,13 @@ impl Contender<'_> {
         Ok(command)
     }
 
-    /// Runs the chosen cases once. After one that ends the program, the rest get a new process.
-    fn run_cases(&mut self, results: &mut Results) -> Result<()> {
+    /// Runs a program's chosen cases once. After one that ends it, the rest get a new process.
+    fn run_cases(&mut self, program: &str, results: &mut Results) -> Result<()> {
         let mut done = self.retired.clone();
         loop {
             let stderr = tempfile::NamedTempFile::new()?;
             let mut child = self
-                .command("cases")?
+                .command(program)?
                 .arg(format!("-l{}", self.options.limit))
                 .args(done.iter().map(|case| format!("-x{case}")))
                 .arg("--")

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 pub struct Options {
     /// Globs for groups (overheads, applications, advised, geometry, searched, sweep, patterns,
-    /// scaling, process) or cases
+    /// scaling, process, openacc) or cases
     cases: Vec<String>,
     /// Use the CPU device even if there is a GPU
     #[arg(long)]
@@ -25,7 +25,7 @@ pub struct Options {
     /// Bind each process to one core, as an MPI rank is
     #[arg(long)]
     one_core: bool,
-    /// [default: all that can run on the device, except overlap and profiled]
+    /// [default: all that can run on the device, except overlap, profiled and adapter]
     #[arg(long, value_delimiter = ',')]
     runtimes: Vec<Runtime>,
     /// Also time the Outboard of this dist tree, to see what a change has cost

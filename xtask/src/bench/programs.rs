@@ -25,6 +25,7 @@ const CASES: &[&str] = &[
 
 /// Returns a folder with `DEVICE`, a file that names the device, and with `cases`, `one_region`
 /// and `first_region` in one folder for each compiler: `clang`, and for NVIDIA also `gcc` and `floor`.
+/// GCC's also has `openacc`.
 pub fn build(device: &Device) -> Result<PathBuf> {
     let folder = toolchain::target_dir().join(format!("bench/{device}"));
     eprintln!("Compiling the benchmark for {device}");
@@ -32,7 +33,10 @@ pub fn build(device: &Device) -> Result<PathBuf> {
     if let Device::Nvidia(architecture) = device {
         build_floor(architecture, &folder.join("floor"))?;
         match Recipe::new(Compiler::Gcc, Language::C, Target::Sm90) {
-            Ok(recipe) => build_openmp(&recipe, device, &folder.join("gcc"))?,
+            Ok(recipe) => {
+                build_openmp(&recipe, device, &folder.join("gcc"))?;
+                build_openacc(recipe, &folder.join("gcc"))?;
+            }
             Err(toolchain::Error::Skip(reason)) => eprintln!("leaving out GCC: {reason}"),
             Err(error) => return Err(error.into()),
         }
@@ -57,6 +61,15 @@ fn build_openmp(recipe: &Recipe, device: &Device, folder: &Path) -> Result<()> {
         recipe.build(&[source(&format!("{name}.c"))], &[], &folder.join(name))?;
     }
     Ok(())
+}
+
+fn build_openacc(mut recipe: Recipe, folder: &Path) -> Result<()> {
+    recipe.flags.retain(|flag| flag != "-fopenmp");
+    recipe
+        .flags
+        .extend(["-fopenacc", "-D_GNU_SOURCE"].map(OsString::from));
+    let (sources, header) = (["harness.c", "openacc.c"].map(source), source("harness.h"));
+    Ok(recipe.build(&sources, &[header], &folder.join("openacc"))?)
 }
 
 fn build_floor(architecture: &str, folder: &Path) -> Result<()> {

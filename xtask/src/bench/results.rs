@@ -18,6 +18,8 @@ pub enum Runtime {
     Stock,
     /// GCC 12's libgomp
     Gcc,
+    /// The same with Outboard's plugins; it runs only when named
+    Adapter,
     /// Calls to the CUDA driver, written by hand
     Floor,
 }
@@ -31,13 +33,17 @@ impl Runtime {
             Self::Baseline => "Baseline",
             Self::Stock => "LLVM 19",
             Self::Gcc => "GCC 12",
+            Self::Adapter => "Adapter",
             Self::Floor => "Floor",
         }
     }
 
     /// Whether it is the build that is being measured, and no peer.
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Outboard | Self::Overlap | Self::Profiled)
+        matches!(
+            self,
+            Self::Outboard | Self::Overlap | Self::Profiled | Self::Adapter
+        )
     }
 }
 

@@ -4,13 +4,14 @@ use super::results::{Case, Ratios, Results, Runtime, Unit};
 use std::collections::BTreeSet;
 
 /// Each ratio is written so that it is usually above 1.
-const QUOTIENTS: [(Runtime, Runtime); 7] = [
+const QUOTIENTS: [(Runtime, Runtime); 8] = [
     (Runtime::Stock, Runtime::Outboard),
     (Runtime::Stock, Runtime::Overlap),
     (Runtime::Outboard, Runtime::Overlap),
     (Runtime::Baseline, Runtime::Outboard),
     (Runtime::Profiled, Runtime::Outboard),
     (Runtime::Gcc, Runtime::Outboard),
+    (Runtime::Gcc, Runtime::Adapter),
     (Runtime::Outboard, Runtime::Floor),
 ];
 
