@@ -49,7 +49,11 @@ impl Queue {
                 // SAFETY: it only writes the output.
                 output(|new| unsafe { cu.cuStreamCreate(new, CU_STREAM_DEFAULT) })
             }
-            StreamKind::Default => Ok(CUstream::default()),
+            // The pool is filled all the same, while no kernel runs.
+            StreamKind::Default => {
+                context.return_stream(context.take_stream()?);
+                Ok(CUstream::default())
+            }
         })?;
         let mut queue = Self::from_stream(context, handle);
         queue.stream.kind = kind;

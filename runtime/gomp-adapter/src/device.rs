@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuda_extension::StreamKind;
 use outboard::direct::MergeHint;
@@ -41,6 +42,8 @@ pub(crate) struct Device {
     images: Mutex<BTreeMap<usize, Arc<Image>>>,
     /// An NVIDIA GPU's default stream, from its first use on.
     default_queue: Mutex<Option<Queue>>,
+    /// Work has been wanted beside other work. The default stream would hold up all but its own.
+    has_overlapped: AtomicBool,
     idle_queues: Mutex<Vec<Queue>>,
     async_queues: Mutex<Vec<Arc<AsyncQueue>>>,
     gate: Gate,
@@ -71,6 +74,7 @@ impl Device {
             blocks: Blocks::new(&handle),
             images: Mutex::default(),
             default_queue: Mutex::default(),
+            has_overlapped: AtomicBool::new(false),
             idle_queues: Mutex::default(),
             async_queues: Mutex::default(),
             gate: Gate::new(handle.info().memory_bytes as usize / SHARE_FOR_STACKS),
@@ -178,6 +182,7 @@ impl Device {
 
     /// A queue whose work starts after the default stream's, as if it were on that stream.
     fn take_queue(&self) -> Outcome<Queue> {
+        self.has_overlapped.store(true, Relaxed);
         let idle = self.idle_queues.lock().pop();
         let mut queue = idle.map_or_else(|| Queue::new(self, StreamKind::NonBlocking), Ok)?;
         let others = self.async_queues.lock();
@@ -194,15 +199,15 @@ impl Device {
     /// its own, and libgomp would not tell us.
     ///
     /// GCC's plugin for NVIDIA does such work on the default stream, so it comes after that of CUDA
-    /// libraries and of OpenACC's queues. Programs rely on that. Here one thread at a time uses that
-    /// stream, which spares it the query of `take_queue`.
+    /// libraries and of OpenACC's queues. Programs rely on that. Until operations overlap, they use
+    /// that stream here too, which spares each the query of `take_queue`.
     pub(crate) fn at_once<T>(&self, work: impl FnOnce(&mut Queue) -> Outcome<T>) -> Outcome<T> {
         let complete = |queue: &mut Queue| {
             let queued = work(queue);
             queue.finish().map(|()| queued)
         };
-        let cuda = self.target.cuda();
-        if let Some(mut default) = cuda.and_then(|_| self.default_queue.try_lock()) {
+        let is_alone = self.target.cuda().is_some() && !self.has_overlapped.load(Relaxed);
+        if is_alone && let Some(mut default) = self.default_queue.try_lock() {
             return complete(match &mut *default {
                 Some(queue) => queue,
                 none => none.insert(Queue::new(self, StreamKind::Default)?),

@@ -16,6 +16,7 @@ fn main() {
         ("data_comes_back", data_comes_back),
         ("launches_have_the_clauses_shapes", shapes),
         ("nowait_is_honoured_on_request", nowait),
+        ("overlapping_work_leaves_the_default_stream", after_overlap),
         ("a_repeated_region_allocates_nothing", steady_state),
         ("copies_keep_their_order_with_other_streams", streams),
         ("openaccs_queues_are_blocking_streams", blocking_streams),
@@ -24,7 +25,7 @@ fn main() {
         ("a_program_may_end_with_a_device_reset", reset),
         ("nvidias_tools_link_the_objects_with_the_pool", pool_links),
         ("mistakes_are_rejected", mistakes),
-        ("a_failed_launch_names_its_line", failed_launch),
+        ("a_failed_launch_or_kernel_names_its_line", failed_launch),
         ("no_failed_driver_call_hangs_or_crashes", failed_calls),
         ("gccs_plugin_takes_what_we_cannot_run", hand_over),
         (
@@ -125,6 +126,15 @@ fn nowait(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+fn after_overlap(rig: &Rig) -> Result<()> {
+    run(command(rig, (OPENMP, "after_overlap"))?.env("OUTBOARD_OVERLAP", "1"))?.clean();
+    let calls = take_calls(rig)?;
+    let part = calls.split("cuInit\n").nth(2).unwrap();
+    let (before, _) = part.split_once("cuMemcpyDtoHAsync 400\n").expect(part);
+    assert!(before.contains("cuStreamWaitEvent"), "{part}");
+    Ok(())
+}
+
 fn steady_state(rig: &Rig) -> Result<()> {
     let calls = &marked_calls(rig, (OPENMP, "steady"))?[0];
     let count = |name: &str| calls.iter().filter(|call| call.starts_with(name)).count();
@@ -163,7 +173,7 @@ fn streams(rig: &Rig) -> Result<()> {
     );
     // A block is not free while a queue may use it.
     assert_eq!(parts[5], ["cuStreamSynchronize"]);
-    // A wait for an idle queue asks the driver once, as GCC's plugin does.
+    // A wait for an idle queue asks only about the stream that it has adopted.
     assert_eq!(parts[6], ["cuStreamQuery"]);
 
     // Copies without `async` are on the default stream, and so come after its work.
@@ -284,10 +294,13 @@ fn failed_launch(rig: &Rig) -> Result<()> {
     let launch = take_calls(rig)?
         .lines()
         .position(|call| call.starts_with("cuLaunchKernel"));
-    let ran = with_failure(rig, (OPENMP, "one_region"), launch.unwrap())?;
-    ran.says("outboard: a target region failed: ");
-    ran.names_region("is the region in plain_region (calls.c:", OPENMP, "PLAIN");
-    assert_eq!(ran.status.code(), Some(1));
+    let refused = with_failure(rig, (OPENMP, "one_region"), launch.unwrap())?;
+    let faulted = run(command(rig, (OPENMP, "one_region"))?.env("CUDA_STAND_IN_FAULT", "1"))?;
+    for ran in [refused, faulted] {
+        ran.says("outboard: a target region failed: ");
+        ran.names_region("is the region in plain_region (calls.c:", OPENMP, "PLAIN");
+        assert_eq!(ran.status.code(), Some(1));
+    }
     Ok(())
 }
 
@@ -481,7 +494,13 @@ fn on_a_gpu(rig: &Rig) -> Result<()> {
     if !Path::new("/dev/nvidiactl").exists() {
         return Err(toolchain::Error::Skip("there is no NVIDIA GPU".into()));
     }
-    let case = |file, case| rig.outboard(&["run"], &build(file, &[])?, &[case]);
+    let case = |file, case| -> Result<Command> {
+        let program = rig::build(Gcc::V12, "sm_53", file, &[])?;
+        let mut command = rig.outboard(&["run"], &program, &[case])?;
+        let own_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        command.env("LD_LIBRARY_PATH", own_path);
+        Ok(command)
+    };
     for policy in ["active", "passive"] {
         run(case("beside_cuda.c", "all")?.env("OMP_WAIT_POLICY", policy))?.clean();
     }

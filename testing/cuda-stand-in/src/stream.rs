@@ -67,7 +67,9 @@ driver_functions! {
     #[needs(Context)]
     fn cuStreamSynchronize(state, stream: Handle) {
         state.default_stream_busy &= stream != DEFAULT_STREAM;
-        state.stream(stream).map(|()| state.stalled = false)
+        state.stream(stream)?;
+        state.stalled = false;
+        state.readiness()
     }
 
     #[needs(Context)]

@@ -89,7 +89,7 @@ static void *download(void *block) {
   return NULL;
 }
 
-// Only one of the threads can have the adapter's queue on the default stream.
+// The adapter leaves the default stream once threads overlap.
 static void each_threads_copy_waits_for_the_default_stream(void) {
   int *seven = holding(7, sizeof(int)), *x = holding(0, sizeof(int));
   pthread_t threads[4];

@@ -68,6 +68,22 @@ static void in_the_background(void) {
   printf("%d", omp_target_is_present(x, 0));
 }
 
+// Between the marks is a copy after work on the default stream, in a program whose regions overlap.
+static void after_overlap(void) {
+  int x[100] = {0};
+  void *module, *kernel;
+#pragma omp target enter data map(to : x)
+#pragma omp target nowait
+  x[0] = 1;
+#pragma omp taskwait
+  REQUIRE(!DRIVER(cuModuleLoadDataEx)(&module, ".visible .entry k()", 0, NULL, NULL));
+  REQUIRE(!DRIVER(cuModuleGetFunction)(&kernel, module, "k"));
+  REQUIRE(!DRIVER(cuLaunchKernel)(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+  mark();
+#pragma omp target update from(x)
+  mark();
+}
+
 static void steady(void) {
   int x[100] = {0};
   for (int round = 0; round < 200; round++) {
@@ -104,4 +120,4 @@ static void one_region(void) {
 }
 
 MAIN(CASE(round_trips), CASE(rectangles), CASE(accessible), CASE(end_of_all), CASE(count_devices), CASE(shapes),
-     CASE(steady), CASE(in_the_background), CASE(one_region), CASE(two_devices))
+     CASE(steady), CASE(in_the_background), CASE(after_overlap), CASE(one_region), CASE(two_devices))
