@@ -22,7 +22,13 @@ libomp_functions! {
     MAX_ACTIVE_LEVELS = c"omp_get_max_active_levels": extern "C" fn() -> c_int;
     SET_THREADS = c"omp_set_num_threads": extern "C" fn(c_int);
     SET_MAX_ACTIVE_LEVELS = c"omp_set_max_active_levels": extern "C" fn(c_int);
+    BLOCK_TIME = c"kmp_get_blocktime": extern "C" fn() -> c_int;
+    SET_BLOCK_TIME = c"kmp_set_blocktime": extern "C" fn(c_int);
 }
+
+/// How long the idle workers of a queue's team spin, in milliseconds unless KMP_BLOCKTIME has another
+/// unit. For libomp's 200, they would take cores from the program's next parallel region.
+const QUEUE_BLOCK_TIME: c_int = 1;
 
 /// A parallel region of one thread, between the host's task and the region.
 pub(super) struct SerialRegion {
@@ -146,6 +152,9 @@ pub(super) fn enclose(
         OPEN.set(SerialRegion::begin(needs, 0).map(ManuallyDrop::new));
         if let (Some(set), Some(share)) = (SET_THREADS.get(), share_among(launchers)) {
             set(share);
+        }
+        if let (Some(set), Some(time)) = (SET_BLOCK_TIME.get(), BLOCK_TIME.get()) {
+            set(time().min(QUEUE_BLOCK_TIME));
         }
     };
     let end = || drop(OPEN.take().map(ManuallyDrop::into_inner));
