@@ -42,7 +42,7 @@ pub(crate) struct Device {
     images: Mutex<BTreeMap<usize, Arc<Image>>>,
     /// An NVIDIA GPU's default stream, from its first use on.
     default_queue: Mutex<Option<Queue>>,
-    /// Work has been wanted beside other work. The default stream would hold up all but its own.
+    /// Operations have overlapped, which later ones could not if one were on the default stream.
     has_overlapped: AtomicBool,
     idle_queues: Mutex<Vec<Queue>>,
     async_queues: Mutex<Vec<Arc<AsyncQueue>>>,
