@@ -60,9 +60,11 @@ fn after_a_reset_in_main_the_device_starts_again() {
 }
 
 #[test]
-fn no_thread_reads_an_environment_that_the_program_may_change() {
-    let (before, after) = run(&Program::build("early_setenv", Target::Sm90), "", &[]);
-    assert!(!before.contains(START) && after.contains(START));
+fn no_thread_runs_beside_a_program_that_may_change_the_environment_or_open_a_library() {
+    for name in ["early_setenv", "early_dlopen"] {
+        let (before, after) = run(&Program::build(name, Target::Sm90), "", &[]);
+        assert!(!before.contains(START) && after.contains(START), "{name}");
+    }
 }
 
 #[test]

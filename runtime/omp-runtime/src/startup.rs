@@ -61,7 +61,7 @@ pub unsafe fn register(descriptor: &Descriptor) -> Outcome {
     library.requirements().try_for_each(require)?;
     // Drivers start now, and not on first use, because they stop in exit handlers, which run in
     // reverse order: this way they outlast the program's static objects.
-    let may_start_early = !library.object.may_close && !early_start::may_change_environment();
+    let may_start_early = !library.object.may_close && !early_start::may_be_disturbed();
     plugins::load(check::replace_host);
     plugins::admit_devices_for(&library);
     plugins::reserve_heaps();

@@ -5,9 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The name is no constant, so the runtime cannot tell that the program uses the driver.
+// The name is no constant and dlopen no import, so the runtime cannot tell that the program uses
+// the driver.
 __attribute__((used)) static char driver[] = "libcuda.so.1";
-#define CUDA(name, ...) ((int (*)())dlsym(dlopen(driver, RTLD_NOW), #name))(__VA_ARGS__)
+#define DRIVER ((void *(*)(const char *, int))dlsym(RTLD_DEFAULT, "dlopen"))(driver, RTLD_NOW)
+#define CUDA(name, ...) ((int (*)())dlsym(DRIVER, #name))(__VA_ARGS__)
 
 static inline void mark_log(void) {
   int file = open(getenv("CUDA_STAND_IN_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600);

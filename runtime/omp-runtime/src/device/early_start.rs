@@ -62,19 +62,25 @@ pub(super) struct Prepared {
     modules: Vec<(usize, Module)>,
 }
 
-/// Whether the program or one of its libraries can add a variable to the environment, as `MPI_Init`
-/// does. That frees the array in which the thread, or the driver on it, may be looking for one.
+/// Whether the program or one of its libraries imports a function that must not run beside the
+/// thread.
+///
+/// - A new variable, such as `MPI_Init` adds, frees the array of the environment, in which the
+///   driver may be looking for one.
+/// - An opened library may add one too. And its constructors hold the loader's lock, so one that
+///   offloads would deadlock with a driver that opens a library of its own on the thread.
 ///
 /// The first call decides. Make it before any driver is loaded, so that their imports do not count.
-pub(crate) fn may_change_environment() -> bool {
-    const CHANGERS: [&CStr; 3] = [c"setenv", c"putenv", c"clearenv"];
-    // libomp and this runtime change it only as they start.
+pub(crate) fn may_be_disturbed() -> bool {
+    const UNSAFE_BESIDE: [&CStr; 5] = [c"setenv", c"putenv", c"clearenv", c"dlopen", c"dlmopen"];
+    // libomp and this runtime call them only as they start.
     const RUNTIMES: [&[u8]; 2] = [b"libomp", b"liboutboard_"];
     static ANSWER: OnceLock<bool> = OnceLock::new();
-    let changes = |object: &loaded::Object<'_>| {
-        !is_named(object, &RUNTIMES) && imports(object).any(|(name, _)| CHANGERS.contains(&name))
+    let disturbs = |object: &loaded::Object<'_>| {
+        !is_named(object, &RUNTIMES)
+            && imports(object).any(|(name, _)| UNSAFE_BESIDE.contains(&name))
     };
-    *ANSWER.get_or_init(|| loaded::find(|object| changes(object).then_some(())).is_some())
+    *ANSWER.get_or_init(|| loaded::find(|object| disturbs(object).then_some(())).is_some())
 }
 
 /// Call this when the executable, or a library that it names, has registered. One that is opened may
