@@ -72,8 +72,11 @@ pub fn build(gcc: Gcc, gpu: &str, file: &str, options: &[&str]) -> Result<PathBu
             .arg(source(file))
             .args(flags.split_whitespace())
             .args(options);
-        let ran = run(command.arg("-o").arg(&output))?;
+        // Another process may be running the last build, as when each test has one of its own.
+        let fresh = output.with_extension(std::process::id().to_string());
+        let ran = run(command.arg("-o").arg(&fresh))?;
         assert!(ran.status.success() && ran.err.is_empty(), "{ran:?}");
+        fs::rename(fresh, &output)?;
         Ok(output.clone())
     };
     let mut built = BUILT
